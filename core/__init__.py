@@ -1,0 +1,1 @@
+"""The engine. It imports no QGIS and no Qt."""

@@ -1,0 +1,21 @@
+"""Finding jobs and algorithms, so that adding one is adding a file."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from typing import TypeVar
+
+Base = TypeVar("Base")
+
+
+def subclasses_in(package: str, base: type[Base]) -> list[type[Base]]:
+    """Return the subclasses of `base` that the modules of `package` define."""
+    found = pkgutil.iter_modules(importlib.import_module(package).__path__)
+    modules = [importlib.import_module(f"{package}.{entry.name}") for entry in found]
+    return [
+        value
+        for module in modules
+        for value in list(vars(module).values())
+        if isinstance(value, type) and value.__module__ == module.__name__ and base in value.mro()
+    ]

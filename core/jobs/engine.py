@@ -1,0 +1,67 @@
+"""The jobs that concern the engine itself."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .job import Job
+from .parameters import Kind, declare
+
+EXTRAS = ("research", "gpu", "cluster")
+
+
+@dataclass(frozen=True)
+class EngineResult:
+    python: str = declare(Kind.TEXT, "The engine's Python")
+    device: str = declare(Kind.TEXT, "Device")
+
+
+@dataclass(frozen=True)
+class CheckEngine(Job):
+    """Sharpen a tiny image to see that the engine works, and name its device."""
+
+    name = "checkengine"
+    title = "Check the engine"
+    runner = "check:check_engine"
+    result = EngineResult
+
+
+@dataclass(frozen=True)
+class SetupEngine(Job):
+    """Install the engine that Finescale's other algorithms run on.
+
+    It downloads PyTorch and a few other libraries into a private folder of your QGIS profile,
+    and changes nothing in QGIS itself. Run it once; it needs the internet and a few minutes.
+
+    It takes about 1.5 GB of disk on Windows and macOS, and 6 GB on Linux, where PyTorch comes
+    with CUDA. If it fails or is cancelled, an earlier engine stays as it was.
+    """
+
+    name = "setupengine"
+    title = "Set up the engine"
+    result = EngineResult
+    # It has no runner: there is no engine yet, so the bridge runs it.
+
+    python: str | None = declare(
+        Kind.FILE,
+        "Python to build it with",
+        "A Python 3.10 to 3.14 program. By default, the one that comes with QGIS.",
+        None,
+        advanced=True,
+    )
+    extras: tuple[str, ...] | None = declare(
+        Kind.CHOICE,
+        "Extra libraries",
+        "research: spandrel and the model hub's client. gpu: Triton. cluster: Dask.",
+        None,
+        choices=EXTRAS,
+        many=True,
+        advanced=True,
+    )
+    index_url: str | None = declare(
+        Kind.TEXT,
+        "Package index",
+        "The address of a package mirror. By default, pip's own settings decide.",
+        None,
+        advanced=True,
+    )

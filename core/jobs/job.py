@@ -1,0 +1,34 @@
+"""The base of every job."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from .parameters import Kind, declare, declared
+
+
+@dataclass(frozen=True)
+class Job:
+    """A request to the engine. Its fields are checked and normalised when it is made.
+
+    A subclass's docstring is its help; the first line is the summary.
+    """
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    runner: ClassVar[str]
+    """`module:function` under `core`, called with the job and a `Feedback`."""
+    result: ClassVar[type[Any]]
+    """The frozen dataclass, of JSON values, that the runner returns."""
+
+    def __post_init__(self) -> None:
+        for name, parameter, default in declared(self):
+            value = getattr(self, name)
+            if value is not None or default is not None:
+                object.__setattr__(self, name, parameter.checked(name, value))
+
+
+@dataclass(frozen=True)
+class RasterResult:
+    output: str = declare(Kind.RASTER_OUTPUT, "Raster")

@@ -1,0 +1,23 @@
+"""The JSON lines between the bridge and a worker.
+
+To the worker: `job` (name, fields, the folder that relative paths start from) and `cancel`.
+From it: `progress` (share, text), `info` and `warning` (text), `scratch` (folder), then one of
+`result` (fields), `error` (text, details) and `cancelled`.
+"""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+GRACE_SECONDS = 0.5
+"""How long a cancelled job may take to stop by itself before its process is ended."""
+
+
+def encode(kind: str, **content: Any) -> bytes:
+    return json.dumps({"kind": kind, **content}).encode("ascii") + b"\n"
+
+
+def decode(line: bytes) -> dict[str, Any]:
+    message: dict[str, Any] = json.loads(line)
+    return message

@@ -1,0 +1,130 @@
+"""How a job declares its parameters and results, once, for every interface."""
+
+from __future__ import annotations
+
+import math
+import operator
+import os
+from collections.abc import Callable
+from dataclasses import MISSING, dataclass, field, fields
+from enum import Enum, auto
+from typing import Any
+
+from .errors import FinescaleError
+from .values import Extent, RasterInput, VectorInput
+
+
+class Kind(Enum):
+    """What a parameter or result is. Each interface has one table that maps these to its own."""
+
+    BOOLEAN = auto()
+    INTEGER = auto()
+    NUMBER = auto()
+    TEXT = auto()
+    CHOICE = auto()
+    EXTENT = auto()
+    BAND = auto()
+    FILE = auto()
+    RASTER = auto()
+    VECTOR = auto()
+    FIELD = auto()
+    RASTER_OUTPUT = auto()
+    VECTOR_OUTPUT = auto()
+    FILE_OUTPUT = auto()
+    REPORT_OUTPUT = auto()
+    FOLDER_OUTPUT = auto()
+
+
+OUTPUT_KINDS = tuple(kind for kind in Kind if kind.name.endswith("_OUTPUT"))
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One field of a job or of its result."""
+
+    kind: Kind
+    label: str
+    help: str = ""
+    minimum: float | None = None
+    maximum: float | None = None
+    choices: tuple[str, ...] = ()
+    many: bool = False
+    """Whether the value is a tuple of this kind."""
+    advanced: bool = False
+    parent: str = "input"
+    """The layer that a band, a field or an extent belongs to."""
+    file_filter: str = ""
+    geometries: tuple[str, ...] = ("polygon",)
+    """What a vector layer may hold: point, line, polygon, or none for a table."""
+    usual: bool = True
+    """Whether dialogs write this optional output unless told not to."""
+
+    def checked(self, name: str, value: Any) -> Any:
+        """Return `value` in its one normal form, or say what is wrong with it."""
+        if not self.many:
+            return self._checked_item(name, value)
+        items = value if isinstance(value, (list, tuple, range)) else [value]
+        return tuple(self._checked_item(name, item) for item in items)
+
+    def _checked_item(self, name: str, value: Any) -> Any:
+        convert, wanted = _FORMS[self.kind]
+        try:
+            item = convert(value)
+        except (TypeError, ValueError):
+            raise FinescaleError(f"{name.upper()} must be {wanted}, not {value!r}.") from None
+        if self.choices and item not in self.choices:
+            choices = ", ".join(self.choices)
+            raise FinescaleError(f"{name.upper()} must be one of {choices}, not {value!r}.")
+        if self.minimum is not None and item < self.minimum:
+            raise FinescaleError(f"{name.upper()} must be at least {self.minimum}, not {item}.")
+        if self.maximum is not None and item > self.maximum:
+            raise FinescaleError(f"{name.upper()} must be at most {self.maximum}, not {item}.")
+        return item
+
+
+def declare(kind: Kind, label: str, help: str = "", default: Any = MISSING, **more: Any) -> Any:  # noqa: A002
+    """Return a dataclass field that carries a `Parameter`. A default of None makes it optional."""
+    return field(default=default, metadata={"parameter": Parameter(kind, label, help, **more)})
+
+
+def declared(holder: Any) -> list[tuple[str, Parameter, Any]]:
+    """Return the name, declaration and default (or MISSING) of each declared field."""
+    return [
+        (entry.name, entry.metadata["parameter"], entry.default)
+        for entry in fields(holder)
+        if "parameter" in entry.metadata
+    ]
+
+
+def _boolean(value: Any) -> bool:
+    if value not in (True, False):
+        raise ValueError(value)
+    return bool(value)
+
+
+def _number(value: Any) -> float:
+    if not math.isfinite(value):
+        raise ValueError(value)
+    return float(value)
+
+
+def _path(value: Any) -> str:
+    if not os.fspath(value):
+        raise ValueError(value)
+    return str(os.fspath(value))
+
+
+_FORMS: dict[Kind, tuple[Callable[[Any], Any], str]] = {
+    Kind.BOOLEAN: (_boolean, "true or false"),
+    Kind.INTEGER: (operator.index, "a whole number"),
+    Kind.NUMBER: (_number, "a number"),
+    Kind.TEXT: (str, "text"),
+    Kind.CHOICE: (str, "a name"),
+    Kind.EXTENT: (Extent.of, "xmin, ymin, xmax and ymax of a rectangle with some area"),
+    Kind.BAND: (operator.index, "a band number"),
+    Kind.FILE: (_path, "a path"),
+    Kind.RASTER: (RasterInput.of, "the path of a raster"),
+    Kind.VECTOR: (VectorInput.of, "the path of a vector layer or a table"),
+    Kind.FIELD: (str, "a field name"),
+    **dict.fromkeys(OUTPUT_KINDS, (_path, "a path")),
+}

@@ -1,0 +1,134 @@
+"""The jobs that change a raster's resolution."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from .job import Job, RasterResult
+from .parameters import Kind, declare
+from .values import Extent, RasterInput
+
+MODELS = ("fast", "bicubic")
+DEVICES = ("auto", "cuda", "mps", "cpu")
+
+
+def model_field() -> Any:
+    return declare(
+        Kind.CHOICE,
+        "Model",
+        "fast is a small network that ships with Finescale. bicubic is plain interpolation.",
+        "fast",
+        choices=MODELS,
+    )
+
+
+def model_file_field() -> Any:
+    return declare(
+        Kind.FILE,
+        "Model file",
+        "A Finescale model file, used instead of the model above.",
+        None,
+        file_filter="Model files (*.safetensors);;All files (*.*)",
+        advanced=True,
+    )
+
+
+def scale_field(meaning: str = "How many times finer the pixels become.") -> Any:
+    return declare(Kind.INTEGER, "Scale", meaning, 4, minimum=2, maximum=10)
+
+
+def device_field() -> Any:
+    return declare(
+        Kind.CHOICE,
+        "Device",
+        "Where the network runs. auto takes CUDA, then Apple's MPS, then the CPU.",
+        "auto",
+        choices=DEVICES,
+        advanced=True,
+    )
+
+
+def _cog_field() -> Any:
+    return declare(
+        Kind.BOOLEAN,
+        "Cloud-optimised GeoTIFF",
+        "Lay the file out for reading over the web. This takes longer.",
+        False,
+        advanced=True,
+    )
+
+
+@dataclass(frozen=True)
+class Superresolve(Job):
+    """Make a raster's pixels finer and its edges sharper.
+
+    Any bands, data type and units work. The result keeps the input's extent, CRS, data type,
+    band names and invalid pixels, and each band keeps its mean.
+
+    The added detail is a model's estimate, not a measurement.
+    """
+
+    name = "superresolve"
+    title = "Super-resolve"
+    runner = "superres.run:superresolve"
+    result = RasterResult
+
+    input: RasterInput = declare(Kind.RASTER, "Input raster", "The imagery to sharpen.")
+    output: str = declare(Kind.RASTER_OUTPUT, "Super-resolved", "The GeoTIFF to write.")
+    model: str = model_field()
+    model_file: str | None = model_file_field()
+    scale: int = scale_field()
+    bands: tuple[int, ...] | None = declare(
+        Kind.BAND, "Bands", "The bands to keep, in this order. All by default.", None, many=True
+    )
+    extent: Extent | None = declare(
+        Kind.EXTENT,
+        "Extent",
+        "Only the pixels that this rectangle touches. They come out as in a full run.",
+        None,
+    )
+    conserve: bool = declare(
+        Kind.BOOLEAN,
+        "Keep each input pixel's mean",
+        "Each block of the result averages back to its input pixel. This gives up the deblurring.",
+        False,
+    )
+    device: str = device_field()
+    tile: int | None = declare(
+        Kind.INTEGER,
+        "Tile size",
+        "Input pixels per side that the model sees at once. It does not change the result.",
+        None,
+        minimum=8,
+        maximum=8192,
+        advanced=True,
+    )
+    cog: bool = _cog_field()
+
+
+@dataclass(frozen=True)
+class Degrade(Job):
+    """Simulate a coarser sensor: blur a raster, then average it in blocks.
+
+    Use it to make a low-resolution test image whose truth is known. A coarse pixel is valid
+    only if its whole block is. Partial blocks at the right and bottom are left out.
+    """
+
+    name = "degrade"
+    title = "Degrade"
+    runner = "superres.run:degrade"
+    result = RasterResult
+
+    input: RasterInput = declare(Kind.RASTER, "Input raster", "The fine imagery.")
+    output: str = declare(Kind.RASTER_OUTPUT, "Degraded", "The GeoTIFF to write.")
+    scale: int = scale_field("How many times coarser the pixels become.")
+    mtf: float = declare(
+        Kind.NUMBER,
+        "Sharpness (MTF at Nyquist)",
+        "0.3 is typical of Landsat and Sentinel-2. 0.64 or more is the block average alone.",
+        0.3,
+        minimum=0.01,
+        maximum=1.0,
+    )
+    cog: bool = _cog_field()

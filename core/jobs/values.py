@@ -1,0 +1,84 @@
+"""The values that jobs take besides numbers and text."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+LAYER_MARK = "|layername="
+VECTOR_DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".geojson": "GeoJSON", ".csv": "CSV"}
+"""The vector formats that the engine writes. QGIS converts to any other."""
+
+
+class Extent(NamedTuple):
+    """A rectangle in the CRS of the raster that it applies to."""
+
+    xmin: float
+    ymin: float
+    xmax: float
+    ymax: float
+
+    @classmethod
+    def of(cls, value: Any) -> Extent:
+        extent = cls(*map(float, value))
+        ordered = extent.xmin < extent.xmax and extent.ymin < extent.ymax
+        if not ordered or not all(map(math.isfinite, extent)):
+            raise ValueError(value)
+        return extent
+
+
+@dataclass(frozen=True)
+class RasterInput:
+    """Anything GDAL opens, with what the user has told QGIS about it."""
+
+    source: str
+    name: str = ""
+    crs: str | None = None
+    """WKT that replaces the file's CRS."""
+    nodata: tuple[tuple[float, float], ...] = ()
+    """Closed ranges of values that are invalid too."""
+    use_file_nodata: bool = True
+
+    @classmethod
+    def of(cls, value: Any) -> RasterInput:
+        if isinstance(value, cls):
+            return value
+        if isinstance(value, dict):
+            return cls(**{**value, "nodata": tuple(map(tuple, value.get("nodata", ())))})
+        return cls(os.fspath(value))
+
+    @property
+    def label(self) -> str:
+        """A name for messages and tags. It leaves out folders, and a URL's secrets."""
+        remote = "://" in self.source or self.source.startswith("/vsicurl")
+        location = self.source.split("?")[0] if remote else self.source
+        if self.source.startswith(("PG:", "<")):
+            return self.name or "raster"
+        return location.replace("\\", "/").rstrip("/").rsplit("/", 1)[-1].replace('"', "")
+
+
+@dataclass(frozen=True)
+class VectorInput:
+    """A layer of any file that OGR opens."""
+
+    source: str
+    layer: str | None = None
+    name: str = ""
+    crs: str | None = None
+    """WKT that replaces the file's CRS."""
+
+    @classmethod
+    def of(cls, value: Any) -> VectorInput:
+        """Take a path, with `|layername=NAME` after it where the file has several layers."""
+        if isinstance(value, cls):
+            return value
+        if isinstance(value, dict):
+            return cls(**value)
+        source, _, layer = os.fspath(value).partition(LAYER_MARK)
+        return cls(source, layer or None)
+
+    @property
+    def label(self) -> str:
+        return self.name or self.layer or os.path.basename(self.source)
