@@ -1,0 +1,1 @@
+"""Opening, masking, cutting and writing rasters."""

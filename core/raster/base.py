@@ -1,0 +1,156 @@
+"""A raster: pixels that can be read window by window, from a file or computed on demand."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..jobs.errors import FinescaleError
+from .encoding import Encoding
+from .grid import Grid
+from .patch import Patch
+from .windows import Window
+
+_SAMPLE_SIDE = 96
+_SAMPLES_PER_AXIS = 5
+
+
+@dataclass(frozen=True)
+class Band:
+    """What is known about one band. `colour` is GDAL's colour interpretation, by name."""
+
+    name: str = ""
+    colour: str = "undefined"
+    scale: float = 1.0
+    offset: float = 0.0
+    unit: str = ""
+    tags: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_alpha(self) -> bool:
+        return self.colour == "alpha"
+
+
+class Raster(ABC):
+    """Bands are counted from 0 here; only users count from 1. `read` is safe across threads."""
+
+    label: str
+    grid: Grid
+    bands: tuple[Band, ...]
+    encoding: Encoding
+    tags: Mapping[str, str]
+    read_side: int = 1024
+    """The side of the windows that are cheapest to read, counted from the raster's corner."""
+
+    @abstractmethod
+    def read(self, window: Window, bands: Sequence[int]) -> Patch:
+        """Return the pixels of `window`, which lies inside the grid. Do not write to them."""
+
+    @property
+    def data_bands(self) -> list[int]:
+        """Every band but alpha."""
+        return [index for index, band in enumerate(self.bands) if not band.is_alpha]
+
+    @property
+    def band_groups(self) -> list[list[int]]:
+        """All bands, in the groups that are cheapest to read together."""
+        return groups_of(range(len(self.bands)), 4)
+
+    @cached_property
+    def sample(self) -> list[Patch]:
+        """All bands of `sample_windows`, for scene-wide figures at a bounded cost."""
+        return [self.read(window, range(len(self.bands))) for window in sample_windows(self.grid)]
+
+    @property
+    def valid_share(self) -> float:
+        """The share of the sample that is valid."""
+        valid = sum(np.count_nonzero(patch.mask) for patch in self.sample)
+        return float(valid / sum(patch.values.size for patch in self.sample))
+
+    def band_index(self, number: int) -> int:
+        """Return the index of the band that a user calls `number`."""
+        if not 1 <= number <= len(self.bands):
+            raise FinescaleError(
+                f"{self.label} has no band {number}; choose from 1 to {len(self.bands)}."
+            )
+        return number - 1
+
+
+class Derived(Raster):
+    """A raster computed from another, with its description unless a subclass changes that."""
+
+    def __init__(self, source: Raster) -> None:
+        self.source = source
+        self.label, self.grid, self.tags = source.label, source.grid, source.tags
+        self.bands, self.encoding = source.bands, source.encoding
+        self.read_side = source.read_side
+
+    @property
+    def valid_share(self) -> float:
+        return self.source.valid_share
+
+
+class Cropped(Derived):
+    """One window of a raster."""
+
+    def __init__(self, source: Raster, window: Window) -> None:
+        super().__init__(source)
+        self._window = window
+        self.grid = source.grid.cropped(window)
+
+    @property
+    def band_groups(self) -> list[list[int]]:
+        return self.source.band_groups
+
+    def read(self, window: Window, bands: Sequence[int]) -> Patch:
+        return self.source.read(window.moved(self._window.top, self._window.left), bands)
+
+
+class Selected(Derived):
+    """Some bands of a raster, in a given order."""
+
+    def __init__(self, source: Raster, bands: Sequence[int]) -> None:
+        super().__init__(source)
+        self._chosen = list(bands)
+        self.bands = tuple(source.bands[index] for index in bands)
+        if any(b.is_alpha for b in source.bands) and not any(b.is_alpha for b in self.bands):
+            self.encoding = replace(source.encoding, masked=True)
+
+    def read(self, window: Window, bands: Sequence[int]) -> Patch:
+        return self.source.read(window, [self._chosen[index] for index in bands])
+
+
+def refuse_unblendable(source: Raster) -> None:
+    """Refuse a raster whose values must not be mixed with their neighbours'."""
+    if any(band.colour == "palette" for band in source.bands):
+        raise FinescaleError(
+            f"{source.label} has a colour table, so its values are classes that cannot be "
+            "blended; if it is a picture, convert it to RGB first."
+        )
+    if not source.data_bands:
+        raise FinescaleError("Only the alpha band is chosen; add a band that holds imagery.")
+
+
+def groups_of(items: Sequence[int], size: int) -> list[list[int]]:
+    return [list(items[start : start + size]) for start in range(0, len(items), size)]
+
+
+def sample_windows(grid: Grid) -> list[Window]:
+    """Return a fixed spread of at most 25 blocks, the corners among them, row by row."""
+    return [
+        Window(top, left, bottom, right)
+        for top, bottom in _sample_spans(grid.height)
+        for left, right in _sample_spans(grid.width)
+    ]
+
+
+def _sample_spans(length: int) -> list[tuple[int, int]]:
+    if length <= _SAMPLE_SIDE * _SAMPLES_PER_AXIS:
+        return [(0, length)]
+    last = length - _SAMPLE_SIDE
+    starts = (last * index // (_SAMPLES_PER_AXIS - 1) for index in range(_SAMPLES_PER_AXIS))
+    return [(start, start + _SAMPLE_SIDE) for start in starts]

@@ -1,0 +1,137 @@
+"""A tiled GeoTIFF that takes its blocks in any order, and builds its overviews as they come."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping, Sequence
+from typing import BinaryIO
+
+import numpy as np
+
+from ..base import Raster
+from ..patch import Patch
+from ..windows import Window
+from . import directories
+from .blocks import BLOCK, compress, compress_mask, halve
+from .directories import HEADER_BYTES, LONG, LONG8, SHORT, Code, Tag
+
+_OVERVIEW, _MASK = 1, 4
+_SHARED_WITH_OVERVIEWS = set(Code)
+
+
+class _Level:
+    """One resolution, and where its blocks lie in the file. The last plane is the mask's."""
+
+    def __init__(self, window: Window, bands: int) -> None:
+        self.window = window
+        shape = (bands + 1, *window.coarser(BLOCK).shape)
+        self.offsets = np.zeros(shape, np.uint64)
+        self.sizes = np.zeros(shape, np.uint32)
+
+
+class Pyramid:
+    """`put` is safe across threads. Blocks that hold only nodata are left out of the file."""
+
+    def __init__(self, file: BinaryIO, raster: Raster, tags: Mapping[int, Tag]) -> None:
+        self._file, self._encoding, self._tags = file, raster.encoding, tags
+        self._data_bands = set(raster.data_bands)
+        self._mask_band = raster.data_bands[0] if raster.encoding.masked else None
+        self._lock = threading.Lock()
+        self._waiting: dict[tuple[int, ...], dict[Window, Patch]] = {}
+        self._levels = [_Level(raster.grid.window, len(raster.bands))]
+        while max(self._levels[-1].window.shape) > BLOCK:
+            self._levels.append(_Level(self._levels[-1].window.coarser(2), len(raster.bands)))
+        file.write(bytes(HEADER_BYTES))
+
+    def put(self, window: Window, bands: Sequence[int], patch: Patch) -> None:
+        """Store a window of whole blocks. A band must always come with the same other bands."""
+        self._put(0, window, bands, patch)
+
+    def finish(self) -> None:
+        tables = sum(level.offsets.nbytes + level.sizes.nbytes for level in self._levels)
+        tags = sum(len(tag.data) + 64 for tag in self._tags.values()) * 2 * len(self._levels)
+        big = self._file.tell() + tables + tags >= directories.CLASSIC_LIMIT
+        images = []
+        for depth in range(len(self._levels)):
+            images.append(self._image_tags(depth) | self._layout(depth, slice(-1), big))
+            if self._mask_band is not None:
+                images.append(self._mask_tags(depth) | self._layout(depth, slice(-1, None), big))
+        directories.write_directories(self._file, images, big)
+
+    def _put(self, depth: int, window: Window, bands: Sequence[int], patch: Patch) -> None:
+        if not self._is_implied(patch):
+            for block in window.tiles(BLOCK):
+                self._store(depth, block, bands, patch.crop(block.within(window)).simplified())
+        if depth + 1 == len(self._levels):
+            return
+        half, halved = window.coarser(2), halve(patch, self._encoding)
+        bounds = self._levels[depth + 1].window
+        covered = half.coarser(BLOCK).finer(BLOCK).clipped(bounds)
+        if covered == half:
+            self._put(depth + 1, half, bands, halved)
+            return
+        for block in covered.tiles(BLOCK):
+            part = half.clipped(block)
+            whole = self._gather(depth + 1, block, part, bands, halved.crop(part.within(half)))
+            if whole is not None:
+                self._put(depth + 1, block, bands, whole)
+
+    def _gather(
+        self, depth: int, block: Window, part: Window, bands: Sequence[int], patch: Patch
+    ) -> Patch | None:
+        """Keep part of an overview block, and return the block once it is complete."""
+        key = (depth, block.top, block.left, bands[0])
+        with self._lock:
+            parts = self._waiting.setdefault(key, {})
+            parts[part.within(block)] = patch
+            if sum(p.height * p.width for p in parts) < block.height * block.width:
+                return None
+            del self._waiting[key]
+        return Patch.mosaic(parts, block.shape)
+
+    def _is_implied(self, patch: Patch) -> bool:
+        """Tell whether GDAL reads these pixels from blocks that are left out."""
+        if not patch.is_blank:
+            return False
+        fill = np.full(len(patch.values), self._encoding.fill)
+        return np.array_equal(patch.values[:, 0, 0], fill, equal_nan=True)
+
+    def _store(self, depth: int, block: Window, bands: Sequence[int], patch: Patch) -> None:
+        if self._is_implied(patch):
+            return
+        streams = dict(zip(bands, compress(patch.values)))
+        if self._mask_band in streams:
+            data = [place for place, band in enumerate(bands) if band in self._data_bands]
+            streams[-1] = compress_mask(np.logical_or.reduce(patch.mask[data]))
+        level = self._levels[depth]
+        with self._lock:
+            for plane, stream in streams.items():
+                place = plane, block.top // BLOCK, block.left // BLOCK
+                level.offsets[place], level.sizes[place] = self._file.tell(), len(stream)
+                self._file.write(stream)
+
+    def _layout(self, depth: int, planes: slice, big: bool) -> dict[int, Tag]:
+        level = self._levels[depth]
+        return {
+            Code.WIDTH: Tag.of(LONG, level.window.width),
+            Code.HEIGHT: Tag.of(LONG, level.window.height),
+            Code.TILE_OFFSETS: Tag.of(LONG8 if big else LONG, level.offsets[planes]),
+            Code.TILE_BYTE_COUNTS: Tag.of(LONG, level.sizes[planes]),
+        }
+
+    def _image_tags(self, depth: int) -> dict[int, Tag]:
+        if not depth:
+            return dict(self._tags)
+        shared = {code: tag for code, tag in self._tags.items() if code in _SHARED_WITH_OVERVIEWS}
+        return shared | {Code.SUBFILE_TYPE: Tag.of(LONG, _OVERVIEW)}
+
+    def _mask_tags(self, depth: int) -> dict[int, Tag]:
+        copied = (Code.COMPRESSION, Code.TILE_WIDTH, Code.TILE_HEIGHT)
+        return {
+            **{code: self._tags[code] for code in copied},
+            Code.SUBFILE_TYPE: Tag.of(LONG, _MASK | (_OVERVIEW if depth else 0)),
+            Code.BITS_PER_SAMPLE: Tag.of(SHORT, 1),
+            Code.PHOTOMETRIC: Tag.of(SHORT, _MASK),
+            Code.SAMPLES_PER_PIXEL: Tag.of(SHORT, 1),
+            Code.PLANAR_CONFIGURATION: Tag.of(SHORT, 1),
+        }

@@ -1,0 +1,62 @@
+"""The tags that describe a raster, as GDAL writes them."""
+
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import rasterio
+from rasterio.crs import CRS
+from rasterio.enums import ColorInterp
+from rasterio.errors import NotGeoreferencedWarning
+
+from ..base import Raster
+from .blocks import BLOCK, predictor
+from .directories import Tag, read_tags
+
+
+def describe(raster: Raster, path: Path) -> dict[int, Tag]:
+    """Have GDAL write one empty pixel at `path` with the raster's description; return its tags.
+
+    What a GeoTIFF cannot hold, such as some CRSs, stays beside `path` in GDAL's `.aux.xml` file.
+    """
+    bands, grid = raster.bands, raster.grid
+    colours = [band.colour for band in bands]
+    placement: dict[str, Any] = {"crs": grid.crs, "transform": grid.transform, "rpcs": grid.rpcs}
+    if grid.control_points:
+        placement.update(gcps=list(grid.control_points), crs=grid.crs or CRS())
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", NotGeoreferencedWarning)
+        template = rasterio.open(
+            path,
+            "w",
+            driver="GTiff",
+            width=1,
+            height=1,
+            count=len(bands),
+            dtype=raster.encoding.dtype,
+            nodata=raster.encoding.nodata,
+            **placement,
+            photometric="RGB" if colours[:3] == ["red", "green", "blue"] else "MINISBLACK",
+            interleave="band",
+            tiled=True,
+            blockxsize=BLOCK,
+            blockysize=BLOCK,
+            compress="deflate",
+            predictor=predictor(raster.encoding.dtype),
+            sparse_ok=True,
+            bigtiff="no",
+            endianness="little",
+        )
+    with template:
+        template.colorinterp = [ColorInterp[colour] for colour in colours]
+        template.descriptions = [band.name for band in bands]
+        if any((band.scale, band.offset) != (1, 0) for band in bands):
+            template.scales = [band.scale for band in bands]
+            template.offsets = [band.offset for band in bands]
+        template.units = [band.unit for band in bands]
+        for number, tags in enumerate((raster.tags, *(band.tags for band in bands))):
+            # rasterio takes tags as keywords, beside two of its own.
+            template.update_tags(number, **{k: tags[k] for k in tags if k not in ("bidx", "ns")})
+    return read_tags(path.read_bytes())

@@ -1,0 +1,58 @@
+"""The rules that decide which stored values are measurements."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .encoding import HUGE
+
+_LEVELS_OF_IMAGERY = 16
+
+
+def storable(nodata: float | None, dtype: np.dtype[Any]) -> float | None:
+    """Return `nodata` as `dtype` holds it, or None if no pixel can have that value."""
+    if nodata is None:
+        return None
+    if dtype.kind == "f":
+        limit = float(np.finfo(dtype).max)
+        return float(dtype.type(np.clip(nodata, -limit, limit))) if np.isfinite(nodata) else nodata
+    info = np.iinfo(dtype)
+    return int(nodata) if float(nodata).is_integer() and info.min <= nodata <= info.max else None
+
+
+def is_declared_invalid(
+    values: NDArray[Any], nodata: float | None, ranges: Sequence[tuple[float, float]]
+) -> NDArray[np.bool_]:
+    invalid = np.zeros(values.shape, bool) if nodata is None else values == nodata
+    for low, high in ranges:
+        invalid |= (values >= low) & (values <= high)
+    return invalid
+
+
+def is_number(values: NDArray[Any]) -> NDArray[np.bool_] | np.bool_:
+    """Tell where values are neither NaN, nor infinite, nor too large to be anything but fill."""
+    return np.abs(values) < HUGE if values.dtype.kind == "f" else np.True_
+
+
+def looks_like_alpha(blocks: Iterable[NDArray[Any]]) -> bool:
+    """Tell opacity, which is mostly at one level wherever it is not zero, from a measurement."""
+    visible = np.concatenate([block[block != 0] for block in blocks])
+    if not visible.size:
+        return True
+    _, counts = np.unique(visible, return_counts=True)
+    return bool(counts.max() >= visible.size / 2)
+
+
+def has_zero_fill(corners: Iterable[NDArray[Any]], sample: Iterable[NDArray[Any]]) -> bool:
+    """Tell whether a scene with no nodata tag lies in a collar of zeros.
+
+    It does if a corner of the frame is zero in every band and the rest varies as imagery does.
+    """
+    if all(corner.any() for corner in corners):
+        return False
+    levels = np.unique(np.concatenate([block[block != 0] for block in sample]))
+    return levels.size >= _LEVELS_OF_IMAGERY
