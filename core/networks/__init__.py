@@ -1,0 +1,1 @@
+"""Architectures and their files: tensors in, tensors out."""

@@ -1,0 +1,43 @@
+"""Which device runs a network, and in what precision."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import torch
+
+from ..jobs.errors import FinescaleError
+
+
+def pick_device(name: str) -> torch.device:
+    """Return the named device; `auto` takes CUDA, then Apple's MPS, then the CPU."""
+    present: dict[str, Callable[[], bool]] = {
+        "cuda": torch.cuda.is_available,
+        "mps": torch.backends.mps.is_available,
+        "cpu": lambda: True,
+    }
+    if name == "auto":
+        return torch.device(next(kind for kind, found in present.items() if found()))
+    if not present[name]():
+        raise FinescaleError(f"The engine's PyTorch finds no {name} device; set DEVICE to auto.")
+    return torch.device(name)
+
+
+def compute_type(device: torch.device) -> torch.dtype:
+    """Return bfloat16 on a processor that has instructions for it, and float32 elsewhere.
+
+    PyTorch can emulate bfloat16 on other processors, but that is slower than float32.
+    """
+    if device.type != "cpu":
+        return torch.float32
+    native = torch.cpu.get_capabilities().get("avx512_bf16", False)
+    usable = native and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return torch.bfloat16 if usable else torch.float32
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Tell whether PyTorch ran out of memory. Only CUDA has an exception type for that."""
+    text = str(error).lower()
+    return isinstance(error, torch.OutOfMemoryError) or any(
+        phrase in text for phrase in ("out of memory", "can't allocate memory")
+    )

@@ -1,0 +1,93 @@
+"""The network behind the shipped model.
+
+It works like a finite-volume scheme. It sees only the differences between valid neighbours,
+and it returns two things: texture that averages to zero inside each input pixel, and a potential
+whose slope moves brightness across pixel edges, which undoes the sensor's blur. These promises
+follow from that form and hold for any weights:
+
+- with no biases, f(a*x + b) = a*f(x) + b for a > 0, so units do not matter;
+- the value of an invalid pixel never reaches a valid one;
+- whatever flows out of a pixel flows into a valid neighbour, so each band keeps its mean;
+- the flows around a feature cancel, so deblurring does not shift it;
+- the reach is finite, so tiles with a halo join exactly.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def _convolution(inputs: int, outputs: int) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = _convolution(width, width)
+        self.second = _convolution(width, width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        residual: Tensor = self.second(self.first(features).relu_())
+        return residual.add_(features)
+
+
+class FastNet(nn.Module):
+    """Residual blocks between neighbour differences and a mean-keeping output."""
+
+    def __init__(self, scale: int, bands: int = 4, width: int = 32, blocks: int = 4) -> None:
+        super().__init__()
+        if not (2 <= scale <= 10 and 1 <= bands <= 16 and 1 <= width <= 256 and 0 <= blocks <= 32):
+            raise ValueError("The network's size is out of range.")
+        self.scale = scale
+        self.bands = bands
+        self.settings = {"width": width, "blocks": blocks}
+        # One pixel for each convolution on the longest path, the differences and the flows.
+        self.halo = 2 * blocks + 4
+        self.stem = _convolution(2 * bands, width)
+        self.body = nn.Sequential(*(_Block(width) for _ in range(blocks)))
+        self.potential = _convolution(width, bands)
+        self.texture = _convolution(width, bands * scale * scale)
+        nn.init.zeros_(self.potential.weight)
+        nn.init.zeros_(self.texture.weight)
+
+    def forward(self, pixels: Tensor, valid: Tensor | None = None) -> Tensor:
+        """Map (N, bands, H, W) to (N, bands, H * scale, W * scale)."""
+        change, texture = self.parts(pixels, valid)
+        level = (pixels + change).repeat_interleave(self.scale**2, dim=1)
+        return functional.pixel_shuffle(level + texture, self.scale)
+
+    def parts(self, pixels: Tensor, valid: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Return the change of each pixel's mean, and the texture inside it before its shuffle.
+
+        Differences and flows stay in float32 whatever the precision of the convolutions.
+        """
+        open_edges = None if valid is None else _pair(valid, torch.logical_and)
+        steps = _pair(pixels, torch.sub)
+        if open_edges is not None:
+            steps = steps.where(open_edges, 0)
+        steps = steps.to(self.stem.weight.dtype, memory_format=torch.channels_last)
+        features = self.body(self.stem(steps))
+
+        potential = self.potential(features)
+        flow = _pair(potential.to(torch.float32, memory_format=torch.contiguous_format), torch.sub)
+        if open_edges is not None:
+            flow = flow.where(open_edges, 0)
+        rightward, downward = flow[:, : self.bands, :, :-1], flow[:, self.bands :, :-1]
+        change = functional.pad(rightward, (1, 1)).diff(dim=3)
+        change += functional.pad(downward, (0, 0, 1, 1)).diff(dim=2)
+
+        weight = self.texture.weight.unflatten(0, (self.bands, -1))
+        centred = (weight - weight.mean(dim=1, keepdim=True)).flatten(0, 1)
+        return change, functional.conv2d(features, centred, padding=1)
+
+
+def _pair(image: Tensor, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """Combine each pixel with its right neighbour, and then with its lower one, as channels."""
+    across = functional.pad(combine(image[..., 1:], image[..., :-1]), (0, 1))
+    down = functional.pad(combine(image[..., 1:, :], image[..., :-1, :]), (0, 0, 0, 1))
+    return torch.cat((across, down), dim=1)

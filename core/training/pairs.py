@@ -1,0 +1,142 @@
+"""Training pairs made on the fly from fine imagery held in memory."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..superres.degradation import BOX_MTF, reach, sensor_matrix
+from ..superres.interpolation import cubic_matrix
+from ..superres.units import neighbour_step
+
+_BLURRIEST = 0.15
+_TYPICAL = 0.3
+_UNBLURRED_SHARE = 0.35
+_MASKED_SHARE = 0.08
+_NOISY_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Fine imagery of one place, as (bands, rows, columns) with NaN where it is invalid."""
+
+    place: str
+    pixels: NDArray[np.float32]
+    whole_numbers: bool
+
+    def reduced(self, factor: int) -> Scene:
+        """Return the same ground averaged to coarser pixels."""
+        bands, rows, columns = self.pixels.shape
+        rows, columns = rows // factor, columns // factor
+        blocks = self.pixels[:, : rows * factor, : columns * factor]
+        means = blocks.reshape(bands, rows, factor, columns, factor).mean(axis=(2, 4))
+        return Scene(self.place, means, self.whole_numbers)
+
+
+class Batch(NamedTuple):
+    """Pairs in units of each band's neighbour step, with bicubic's squared error per band."""
+
+    coarse: NDArray[np.float32]
+    valid: NDArray[np.bool_]
+    fine: NDArray[np.float32]
+    bicubic_error: NDArray[np.float32]
+
+
+class PairSampler:
+    """Draws patches by place, flips them, shuffles their bands and degrades them."""
+
+    def __init__(self, scenes: Sequence[Scene], scale: int, bands: int, size: int) -> None:
+        self._scale, self._bands, self._size = scale, bands, size
+        self._margin = reach(scale, _BLURRIEST)
+        self._cubic = cubic_matrix(size, scale).astype(np.float32)
+        self._scenes = [s for s in scenes if min(s.pixels.shape[1:]) >= size * scale]
+        self._steps = [_coarse_step(scene, scale) for scene in self._scenes]
+        self._chances = _chances_by_place(self._scenes)
+
+    def batch(self, count: int, rng: np.random.Generator, mtf: float | None = None) -> Batch:
+        """Draw `count` pairs: clean ones at `mtf`, or else with varied blur, noise and gaps."""
+        pairs = [self._pair(rng, mtf) for _ in range(count)]
+        coarse, fine = (np.stack(side) for side in zip(*pairs))
+        error = np.square(self._cubic @ coarse @ self._cubic.T - fine).mean(axis=(2, 3))
+        valid = np.ones(coarse.shape, bool)
+        if mtf is None:
+            for index in np.flatnonzero(rng.random(count) < _MASKED_SHARE):
+                valid[index] = _gaps(coarse.shape[1:], rng)
+        return Batch(coarse, valid, fine, error)
+
+    def _pair(
+        self, rng: np.random.Generator, mtf: float | None
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        index, fine = self._patch(rng)
+        scene = self._scenes[index]
+        order = np.resize(rng.permutation(len(fine)), self._bands)
+        fine, step = fine[order], self._steps[index][order, None, None]
+
+        blur = _random_mtf(rng) if mtf is None else mtf
+        sensor = sensor_matrix(self._size, self._scale, blur, self._margin).astype(np.float32)
+        coarse = sensor @ fine @ sensor.T
+        if mtf is None and rng.random() < _NOISY_SHARE:
+            noise = rng.standard_normal((len(scene.pixels), *coarse.shape[1:]), np.float32)
+            coarse += noise[order] * step * rng.uniform(0, 0.12)
+        if scene.whole_numbers:
+            coarse = np.rint(coarse)
+        inner = slice(self._margin, -self._margin)
+        centre = coarse.mean(axis=(1, 2), keepdims=True)
+        return (coarse - centre) / step, (fine[:, inner, inner] - centre) / step
+
+    def _patch(self, rng: np.random.Generator) -> tuple[int, NDArray[np.float32]]:
+        """Return a wholly valid patch with its margin, mirrored where the scene ends."""
+        side = self._size * self._scale
+        while True:
+            index = int(rng.choice(len(self._scenes), p=self._chances))
+            pixels = self._scenes[index].pixels
+            spans, pads = [slice(None)], [(0, 0)]
+            for length in pixels.shape[1:]:
+                start = int(rng.integers(length - side + 1)) - self._margin
+                stop = start + side + 2 * self._margin
+                spans.append(slice(max(start, 0), stop))
+                pads.append((max(-start, 0), max(stop - length, 0)))
+            patch = np.pad(pixels[tuple(spans)], pads, mode="symmetric")
+            if np.isfinite(patch).all():
+                break
+        if rng.random() < 0.5:
+            patch = patch.swapaxes(1, 2)
+        return index, patch[:, :: rng.choice((1, -1)), :: rng.choice((1, -1))]
+
+
+def _coarse_step(scene: Scene, scale: int) -> NDArray[np.float32]:
+    coarse = scene.reduced(scale).pixels
+    return neighbour_step([(coarse, np.isfinite(coarse))]).astype(np.float32)
+
+
+def _chances_by_place(scenes: Sequence[Scene]) -> NDArray[np.float64]:
+    """Weigh each place by its size to the power 0.4, so that a few large scenes do not dominate."""
+    sizes: Counter[str] = Counter()
+    for scene in scenes:
+        sizes[scene.place] += scene.pixels.size
+    weights = np.array([scene.pixels.size / sizes[scene.place] ** 0.6 for scene in scenes])
+    return np.asarray(weights / weights.sum())
+
+
+def _random_mtf(rng: np.random.Generator) -> float:
+    if rng.random() < _UNBLURRED_SHARE:
+        return BOX_MTF
+    return rng.triangular(_BLURRIEST, _TYPICAL, 0.55)
+
+
+def _gaps(shape: tuple[int, ...], rng: np.random.Generator) -> NDArray[np.bool_]:
+    """Return validity with a scene's edge, scan-line gaps, or specks in single bands."""
+    rows, columns = np.indices(shape[1:]) - shape[1] / 2
+    angle = rng.uniform(0, 2 * np.pi)
+    along = rows * np.cos(angle) + columns * np.sin(angle)
+    kind = rng.integers(3)
+    if kind == 0:
+        return np.broadcast_to(along < rng.uniform(0, shape[1] / 3), shape)
+    if kind == 1:
+        return np.broadcast_to(along % rng.uniform(8, 20) > rng.uniform(1, 4), shape)
+    return rng.random(shape) > rng.uniform(0, 0.08)
