@@ -1,0 +1,1 @@
+"""Making rasters finer and coarser."""

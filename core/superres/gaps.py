@@ -1,0 +1,31 @@
+"""Stand-in values for invalid pixels, so that filters can run across them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+DEPTH = 2
+"""How far into a gap the stand-ins go."""
+
+
+def fill_gaps(values: NDArray[Any], valid: NDArray[np.bool_]) -> NDArray[Any]:
+    """Grow valid ground by `DEPTH` pixels, along rows and then columns. The rest becomes 0."""
+    filled, known = np.where(valid, values, 0), valid
+    for _ in range(DEPTH):
+        for axis in (-1, -2):
+            count = _neighbours(known.view(np.uint8), axis)
+            fresh = ~known & (count > 0)
+            np.divide(_neighbours(filled, axis), count, out=filled, where=fresh)
+            known = known | fresh
+    return filled
+
+
+def _neighbours(image: NDArray[Any], axis: int) -> NDArray[Any]:
+    total = np.zeros_like(image)
+    source, target = image.swapaxes(axis, -1), total.swapaxes(axis, -1)
+    target[..., 1:] = source[..., :-1]
+    target[..., :-1] += source[..., 1:]
+    return total

@@ -1,0 +1,37 @@
+"""Keeping the mean of each input pixel's block of output pixels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .interpolation import apply_taps, area_taps, enlarge
+
+
+def conserve(
+    estimate: NDArray[Any], means: NDArray[Any], valid: NDArray[np.bool_] | None, scale: int
+) -> None:
+    """Make each valid block average to its entry in `means`, by a smooth correction in place."""
+    missing = means - apply_taps(estimate, np.full((1, scale), 1 / scale), scale)
+    if valid is not None:
+        missing[~valid] = 0
+    estimate += enlarge(missing, area_taps(1, scale))
+
+
+def clip_keeping_means(estimate: NDArray[Any], limits: tuple[float, float], scale: int) -> None:
+    """Clip in place, and give what was cut off to the pixels of the same block that have room."""
+    low, high = limits
+    if low <= estimate.min() and estimate.max() <= high:
+        return
+    height, width = estimate.shape
+    outside = ((estimate < low) | (estimate > high)).reshape(-1, scale, width).any(axis=1)
+    rows, columns = np.nonzero(outside.reshape(height // scale, -1, scale).any(axis=2))
+    blocks = np.lib.stride_tricks.sliding_window_view(estimate, (scale, scale), writeable=True)
+    chosen = blocks[rows * scale, columns * scale].astype(np.float64).reshape(len(rows), -1)
+    clipped = chosen.clip(low, high)
+    missing = (chosen - clipped).sum(axis=1, keepdims=True)
+    room = np.where(missing > 0, high - clipped, clipped - low)
+    clipped += room * (missing / np.maximum(room.sum(axis=1, keepdims=True), 1e-9)).clip(-1, 1)
+    blocks[rows * scale, columns * scale] = clipped.clip(low, high).reshape(-1, scale, scale)

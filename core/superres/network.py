@@ -1,0 +1,78 @@
+"""A trained network as an `Upscaler`."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ..networks.devices import compute_type, is_out_of_memory, pick_device
+from ..networks.modelfile import Model
+from .upscaler import Tile
+
+
+class NetworkUpscaler:
+    """On a CPU each thread runs its own tile on one core; threads take turns on a GPU."""
+
+    def __init__(self, model: Model, device: str) -> None:
+        self._device = pick_device(device)
+        self._network = model.network.to(self._device, compute_type(self._device))
+        self._turn: AbstractContextManager[Any] = (
+            nullcontext() if self._device.type == "cpu" else threading.Lock()
+        )
+        if self._device.type == "cuda":
+            # TF32 rounds differently for each tile shape.
+            torch.backends.cudnn.allow_tf32 = False
+        self.name, self.sha256, self.device = model.name, model.sha256, self._device.type
+        self.scale, self.bands = model.network.scale, model.network.bands
+        self.halo = model.network.halo
+
+    def estimate(self, tile: Tile, wanted: list[int]) -> Iterator[NDArray[Any]]:
+        change, texture = self._run(tile)
+        steps = tile.steps.astype(tile.values.dtype)
+        for band in wanted:
+            level = (tile.values[band] + change[band] * steps[band])[tile.inner.slices]
+            detail = self._shuffled(texture, band).astype(level.dtype, copy=False)
+            detail *= steps[band]
+            detail += level.repeat(self.scale, axis=1)[:, None]
+            yield detail.reshape(tile.inner.finer(self.scale).shape)
+
+    def _run(self, tile: Tile) -> tuple[NDArray[np.float32], torch.Tensor]:
+        """Return the change of each pixel's mean, and the inner texture with its channels last."""
+        if torch.get_num_threads() != 1:
+            torch.set_num_threads(1)
+        order = np.resize(np.arange(len(tile.values)), self.bands)
+        centres, steps = (
+            figure[order, None, None].astype(tile.values.dtype)
+            for figure in (tile.centres, tile.steps)
+        )
+        pixels = ((tile.values[order] - centres) / steps).astype(np.float32, copy=False)
+        try:
+            with self._turn, torch.inference_mode():
+                valid = None if tile.valid is None else self._batch(tile.valid[order])
+                change, texture = self._network.parts(self._batch(pixels), valid)
+                inner = texture[0].permute(1, 2, 0)[tile.inner.slices]
+                return change[0].cpu().numpy(), inner.cpu()
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise MemoryError from error
+            raise
+
+    def _batch(self, array: NDArray[Any]) -> torch.Tensor:
+        return torch.from_numpy(array)[None].to(self._device)
+
+    def _shuffled(self, texture: torch.Tensor, band: int) -> NDArray[np.float32]:
+        """Return one band's texture as (rows, scale, columns * scale).
+
+        Moving each run of `scale` values as one item is several times faster than pixel_shuffle.
+        """
+        if texture.stride(2) != 1:
+            texture = texture.contiguous()
+        runs = texture.view(torch.uint8).numpy().view(f"V{self.scale * texture.itemsize}")
+        moved = runs[..., band * self.scale : (band + 1) * self.scale].swapaxes(1, 2).copy()
+        return torch.from_numpy(moved.view(np.uint8)).view(texture.dtype).float().numpy()

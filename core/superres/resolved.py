@@ -1,0 +1,160 @@
+"""A super-resolved raster that computes whichever window is read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..jobs.errors import FinescaleError
+from ..jobs.feedback import Feedback
+from ..jobs.version import version
+from ..raster.base import Derived, Raster, groups_of, refuse_unblendable
+from ..raster.patch import Patch, repeat_pixels
+from ..raster.windows import Window
+from . import gaps
+from .interpolation import REACH, area_taps, enlarge
+from .means import clip_keeping_means, conserve
+from .units import neighbour_step, typical_value
+from .upscaler import Bicubic, Tile, Upscaler
+
+ESTIMATE_TAG = "FINESCALE_ESTIMATE"
+"""Present on every super-resolved raster."""
+
+_TILE = 256
+_SMALLEST_TILE = 16
+_SMALLEST_AREA = 64 * 64
+"""Below this PyTorch switches to other kernels, which round differently."""
+
+
+class SuperResolved(Derived):
+    """The pixels depend on neither the window that is read nor the tile size."""
+
+    def __init__(
+        self,
+        source: Raster,
+        model: Upscaler,
+        scale: int,
+        feedback: Feedback,
+        conserve: bool = False,
+        tile: int | None = None,
+    ) -> None:
+        super().__init__(source)
+        refuse_unblendable(source)
+        self._model, self._scale, self._feedback = model, scale, feedback
+        self._conserve, self._tile = conserve, tile or _TILE
+        self._margin = (model.scale != scale) + REACH * conserve
+        self._groups = groups_of(source.data_bands, model.bands)
+        sample = [(patch.values, patch.mask) for patch in source.sample]
+        self._centres, self._steps = typical_value(sample), neighbour_step(sample)
+        self.grid = source.grid.finer(scale)
+        # Larger reads would bring memory, and no speed.
+        self.read_side = _TILE * scale * min(-(-self._tile // _TILE), max(8 // scale, 1))
+        self.tags = {
+            **source.tags,
+            ESTIMATE_TAG: "The detail finer than the source's pixels is a model's estimate.",
+            "FINESCALE_MODEL": model.name,
+            "FINESCALE_WEIGHTS_SHA256": model.sha256 or "none",
+            "FINESCALE_SCALE": str(scale),
+            "FINESCALE_CONSERVE": str(conserve).lower(),
+            "FINESCALE_SOURCE": source.label,
+            "FINESCALE_VERSION": version(),
+        }
+
+    @property
+    def band_groups(self) -> list[list[int]]:
+        return self._groups + [[i] for i, band in enumerate(self.bands) if band.is_alpha]
+
+    def read(self, window: Window, bands: Sequence[int]) -> Patch:
+        coarse = window.coarser(self._scale)
+        parts, order = [], []
+        for group in self.band_groups:
+            wanted = [band for band in group if band in bands]
+            if wanted:
+                parts.append(self._read_group(coarse, group, wanted))
+                order += wanted
+        patch = Patch.stack(parts)
+        if order != list(bands):
+            patch = patch.select([order.index(band) for band in bands])
+        return patch.crop(window.within(coarse.finer(self._scale)))
+
+    def _read_group(self, window: Window, group: list[int], wanted: list[int]) -> Patch:
+        if self.bands[group[0]].is_alpha:
+            return self.source.read(window, wanted).repeated(self._scale)
+        # A short last group borrows the bands before it, as context.
+        data = self.source.data_bands
+        context = data[: data.index(group[-1]) + 1][-self._model.bands :]
+        places = [context.index(band) for band in wanted]
+        while True:
+            size = self._tile
+            try:
+                parts = {
+                    tile.within(window).finer(self._scale): self._read_tile(tile, context, places)
+                    for tile in window.tiles(size)
+                }
+                return Patch.mosaic(parts, window.finer(self._scale).shape)
+            except MemoryError:
+                self._shrink(min(size, max(window.shape)))
+
+    def _shrink(self, failed: int) -> None:
+        if failed <= _SMALLEST_TILE:
+            raise FinescaleError(
+                f"The {self._model.device} ran out of memory even on tiles of {failed} pixels; "
+                "close other programs or choose another DEVICE."
+            )
+        if self._tile >= failed:
+            self._tile = max(failed // 2, _SMALLEST_TILE)
+            self._feedback.warn(f"Out of memory; going on with tiles of {self._tile} pixels.")
+
+    def _read_tile(self, window: Window, context: list[int], places: list[int]) -> Patch:
+        self._feedback.check()
+        outer = self._with_halo(window)
+        patch = self.source.read(outer, context)
+        own = patch.crop(window.within(outer)).select(places).simplified()
+        if patch.is_blank or (own.valid is not None and not own.valid.any()):
+            return own.repeated(self._scale)
+
+        values = patch.values if patch.valid is None else np.where(patch.valid, patch.values, 0)
+        values = values.astype(self.encoding.float_type)
+        if patch.valid is not None:
+            values = gaps.fill_gaps(values, patch.valid)
+        inner = window.grown(self._margin).clipped(outer)
+        centres, steps = self._centres[context], self._steps[context]
+        tile = Tile(values, patch.valid, inner.within(outer), centres, steps, self.encoding.limits)
+
+        stored = np.empty((len(places), *window.finer(self._scale).shape), self.encoding.dtype)
+        kept = window.within(inner).finer(self._scale)
+        for place, estimate, out in zip(places, self._model.estimate(tile, places), stored):
+            self._store(self._adjusted(estimate, tile, place)[kept.slices], out)
+        if own.valid is None:
+            return Patch(stored)
+        blocks = stored.reshape(len(places), window.height, self._scale, -1)
+        gone = (~own.valid).repeat(self._scale, axis=2)[:, :, None]
+        np.copyto(blocks, own.values.repeat(self._scale, axis=2)[:, :, None], where=gone)
+        return Patch(stored, repeat_pixels(own.valid, self._scale))
+
+    def _with_halo(self, window: Window) -> Window:
+        bounds = self.source.grid.window
+        outer = window.grown(self._model.halo + self._margin + gaps.DEPTH).clipped(bounds)
+        while outer.height * outer.width < _SMALLEST_AREA and outer != bounds:
+            outer = outer.grown(16).clipped(bounds)
+        return outer
+
+    def _adjusted(self, estimate: NDArray[Any], tile: Tile, place: int) -> NDArray[Any]:
+        """Bring the model's estimate to the scale asked for, and conserve it if asked."""
+        if self._model.scale != self._scale:
+            taps = area_taps(self._model.scale, self._scale)
+            estimate = enlarge(estimate, taps, self._model.scale)
+        if self._conserve:
+            valid = None if tile.valid is None else tile.valid[place][tile.inner.slices]
+            conserve(estimate, tile.values[place][tile.inner.slices], valid, self._scale)
+        return estimate
+
+    def _store(self, estimate: NDArray[Any], out: NDArray[Any]) -> None:
+        # Plain bicubic is clipped as other programs clip it.
+        plain = isinstance(self._model, Bicubic) and not self._conserve
+        if self.encoding.is_integer and not plain:
+            clip_keeping_means(estimate, self.encoding.limits, self._scale)
+        self.encoding.store(estimate, out, clip=plain)

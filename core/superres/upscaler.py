@@ -1,0 +1,64 @@
+"""What a model must offer to be run tile by tile, and the model `bicubic`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..raster.windows import Window
+from .interpolation import REACH, apply_taps, cubic_taps
+
+
+@dataclass(frozen=True)
+class Tile:
+    """One group of bands over a window and its halo, as floats with the gaps filled."""
+
+    values: NDArray[Any]
+    valid: NDArray[np.bool_] | None
+    inner: Window
+    """The part of `values` that is wanted."""
+    centres: NDArray[np.float64]
+    """Each band's typical value in the whole scene."""
+    steps: NDArray[np.float64]
+    """Each band's mean neighbour difference in the whole scene."""
+    limits: tuple[float, float]
+    """The range that the result must fit in."""
+
+
+class Upscaler(Protocol):
+    name: str
+    sha256: str
+    """The hash of the model file; empty if there is none."""
+    device: str
+    scale: int
+    bands: int
+    """How many bands it takes at once."""
+    halo: int
+    """How many input pixels around a window can affect its result."""
+
+    def estimate(self, tile: Tile, wanted: list[int]) -> Iterator[NDArray[Any]]:
+        """Yield `tile.inner` enlarged, for each `wanted` band of the tile, as a fresh array.
+
+        Raises MemoryError if the tile is too large for the device.
+        """
+
+
+class Bicubic:
+    """Catmull-Rom interpolation, the baseline of every comparison. It needs no PyTorch."""
+
+    name, sha256, device = "bicubic", "", "cpu"
+    bands, halo = 4, REACH
+
+    def __init__(self, scale: int) -> None:
+        self.scale = scale
+        self._taps = cubic_taps(scale)
+
+    def estimate(self, tile: Tile, wanted: list[int]) -> Iterator[NDArray[Any]]:
+        padded = np.pad(tile.values, ((0, 0), (REACH, REACH), (REACH, REACH)), "symmetric")
+        needed = tile.inner.moved(REACH, REACH).grown(REACH)
+        for band in wanted:
+            yield apply_taps(padded[band][needed.slices], self._taps)
