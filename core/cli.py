@@ -1,0 +1,107 @@
+"""The `finescale` command: one sub-command for each job, built from the job's declaration."""
+
+from __future__ import annotations
+
+import argparse
+import inspect
+import json
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import MISSING, asdict
+from typing import Any
+
+from . import engine
+from .jobs.errors import CancelledError, FinescaleError
+from .jobs.feedback import Feedback
+from .jobs.job import Job
+from .jobs.parameters import Kind, Parameter, declared
+from .jobs.registry import JOBS
+from .jobs.version import version
+
+_TYPES: dict[Kind, Callable[[str], Any]] = {
+    Kind.INTEGER: int,
+    Kind.BAND: int,
+    Kind.NUMBER: float,
+    Kind.EXTENT: float,
+}
+
+
+class _Terminal(Feedback):
+    """Messages go to standard error, and progress too if someone is watching it."""
+
+    def __init__(self) -> None:
+        self._live = sys.stderr.isatty()
+
+    def progress(self, share: float, text: str) -> None:
+        if self._live:
+            sys.stderr.write(f"{share:4.0%} {text:<60}\r")
+
+    def info(self, text: str) -> None:
+        self.clear()
+        sys.stderr.write(text + "\n")
+
+    def warn(self, text: str) -> None:
+        self.info(f"Warning: {text}")
+
+    def clear(self) -> None:
+        if self._live:
+            sys.stderr.write(" " * 70 + "\r")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one job, and print its result as JSON."""
+    fields = vars(_parser().parse_args(arguments))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    terminal = _Terminal()
+    try:
+        result = engine.run(JOBS[fields.pop("job")](**fields), terminal)
+    except KeyboardInterrupt:
+        terminal.info(str(CancelledError()))
+        return 130
+    except FinescaleError as error:
+        terminal.info(f"finescale: {error}")
+        return 1
+    terminal.clear()
+    sys.stdout.write(json.dumps(asdict(result)) + "\n")
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("finescale", description="Super-resolution for rasters.")
+    parser.add_argument("--version", action="version", version=version())
+    commands = parser.add_subparsers(dest="job", required=True, metavar="JOB")
+    for job in JOBS.values():
+        _add_command(commands, job)
+    return parser
+
+
+def _add_command(commands: Any, job: type[Job]) -> None:
+    text = inspect.getdoc(job) or ""
+    command = commands.add_parser(
+        job.name,
+        help=text.splitlines()[0].replace("%", "%%"),
+        description=text,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    for name, parameter, default in declared(job):
+        options = _options(parameter, default)
+        if default is MISSING:
+            command.add_argument(name, metavar=name.upper(), **options)
+        else:
+            command.add_argument("--" + name.replace("_", "-"), default=default, **options)
+
+
+def _options(parameter: Parameter, default: Any) -> dict[str, Any]:
+    text = parameter.help or parameter.label
+    if default is not MISSING and default is not None and parameter.kind is not Kind.BOOLEAN:
+        text += f" Default: {default}."
+    options: dict[str, Any] = {"help": text.replace("%", "%%")}
+    if parameter.kind is Kind.BOOLEAN:
+        return {**options, "action": argparse.BooleanOptionalAction}
+    options.update(type=_TYPES.get(parameter.kind, str), choices=parameter.choices or None)
+    if parameter.kind is Kind.EXTENT:
+        options.update(nargs=4, metavar=("XMIN", "YMIN", "XMAX", "YMAX"))
+    elif parameter.many:
+        options["nargs"] = "+"
+    return options
