@@ -1,0 +1,86 @@
+"""Starting other Pythons from QGIS without handing them QGIS's libraries."""
+
+from __future__ import annotations
+
+import os
+import queue
+import subprocess  # nosec B404
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from qgis.core import QgsApplication
+
+from ..core.jobs.errors import FinescaleError
+from ..resources import tr
+
+POLL_SECONDS = 0.05
+
+_INHERITED_FROM_QGIS = (
+    "PYTHONHOME",
+    "PYTHONPATH",
+    "PYTHONSTARTUP",
+    "PYTHONEXECUTABLE",
+    "__PYVENV_LAUNCHER__",
+    "PROJ_DATA",
+    "PROJ_LIB",
+    "GDAL_DATA",
+    "GDAL_DRIVER_PATH",
+    "GEOTIFF_CSV",
+    "QT_PLUGIN_PATH",
+)
+_SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
+_SHARED_PREFIXES = (Path("/"), Path("/usr"), Path("/usr/local"))
+
+
+def clean_environment() -> dict[str, str]:
+    environment = {k: v for k, v in os.environ.items() if k not in _INHERITED_FROM_QGIS}
+    roots = (QgsApplication.prefixPath(), sys.prefix, os.environ.get("OSGEO4W_ROOT"))
+    own = [Path(root) for root in roots if root and Path(root) not in _SHARED_PREFIXES]
+    for name in environment.keys() & _SEARCH_PATHS:
+        environment[name] = os.pathsep.join(
+            entry
+            for entry in environment[name].split(os.pathsep)
+            if not any(Path(entry).is_relative_to(root) for root in own)
+        )
+    return {**environment, "PYTHONUTF8": "1", "PYTHONIOENCODING": "utf-8"}
+
+
+def start(
+    command: Sequence[str], environment: Mapping[str, str], **options: Any
+) -> tuple[subprocess.Popen[bytes], queue.Queue[bytes]]:
+    """Start a program with no console window. Its lines arrive in the queue, then an empty one."""
+    try:
+        process = subprocess.Popen(  # nosec B603
+            command,
+            env=environment,
+            stdout=subprocess.PIPE,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            **options,
+        )
+    except OSError as error:
+        raise FinescaleError(
+            tr("{program} cannot be started ({cause}); choose a working Python.").format(
+                program=command[0], cause=error.strerror
+            )
+        ) from error
+    lines: queue.Queue[bytes] = queue.Queue()
+    threading.Thread(target=_pump, args=(process.stdout, lines), daemon=True).start()
+    return process, lines
+
+
+def next_line(lines: queue.Queue[bytes]) -> bytes | None:
+    """Return None if no line comes soon, so that the caller can look for a cancel."""
+    try:
+        return lines.get(timeout=POLL_SECONDS)
+    except queue.Empty:
+        return None
+
+
+def _pump(stream: IO[bytes], lines: queue.Queue[bytes]) -> None:
+    with stream:
+        for line in stream:
+            lines.put(line)
+    lines.put(b"")

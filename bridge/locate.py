@@ -1,0 +1,67 @@
+"""Which Python runs the engine."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+
+from qgis.core import QgsApplication, QgsSettings
+
+from ..core.jobs.errors import FinescaleError
+from ..resources import tr
+
+PYTHON_SETTING = "finescale/python"
+PYTHON_VARIABLE = "FINESCALE_PYTHON"
+
+
+class NoEngineError(FinescaleError):
+    """There is no engine to run a job on."""
+
+
+def engine_python() -> str:
+    """Return the interpreter that the user named, or else that of the private environment."""
+    named = named_python()
+    if named:
+        found = shutil.which(os.path.expanduser(named))
+        if found is None:
+            raise NoEngineError(
+                tr(
+                    "The engine's Python, {path}, does not exist; correct or clear it in "
+                    "FINESCALE_PYTHON or Finescale's settings, or run 'Set up the engine' "
+                    "(finescale:setupengine) once it is cleared."
+                ).format(path=named)
+            )
+        return found
+    environment = private_environment()
+    if environment is None or not python_in(environment).exists():
+        raise NoEngineError(
+            tr(
+                "Finescale has no engine yet; run Processing Toolbox > Finescale > "
+                "Set up the engine (finescale:setupengine) once."
+            )
+        )
+    return str(python_in(environment))
+
+
+def named_python() -> str:
+    return os.environ.get(PYTHON_VARIABLE) or str(QgsSettings().value(PYTHON_SETTING, "") or "")
+
+
+def engines_folder() -> Path:
+    return Path(QgsApplication.qgisSettingsDirPath(), "finescale")
+
+
+def pointer_file() -> Path:
+    """Return the file that names the finished environment. Any other folder is a leftover."""
+    return engines_folder() / "engine.txt"
+
+
+def private_environment() -> Path | None:
+    if not pointer_file().is_file():
+        return None
+    return engines_folder() / pointer_file().read_text(encoding="utf-8").strip()
+
+
+def python_in(environment: Path) -> Path:
+    return environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")

@@ -1,0 +1,133 @@
+"""One engine process, seen from QGIS."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess  # nosec B404
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+from qgis.core import Qgis, QgsMessageLog
+
+from ..core.jobs import messages
+from ..core.jobs.errors import CancelledError, FinescaleError
+from ..core.jobs.feedback import Feedback
+from ..core.jobs.job import Job
+from ..core.jobs.version import ROOT
+from ..resources import tr
+from . import children
+
+
+class Worker:
+    """Runs one job at a time, for one thread at a time. `stop` may come from any thread."""
+
+    def __init__(self, python: str) -> None:
+        self.python = python
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        self._scratch: list[str] = []
+        self._stopped = False
+        self._process, self._lines = children.start(
+            [python, str(ROOT / "core" / "start_worker.py")],
+            children.clean_environment(),
+            stdin=subprocess.PIPE,
+            stderr=self._errors,
+        )
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def run(self, job: Job, feedback: Feedback) -> Any:
+        """Return the job's result. After an error or a cancel the worker is usable if alive."""
+        self._scratch = []
+        self._send("job", name=job.name, fields=asdict(job), folder=os.getcwd())
+        deadline = None
+        while True:
+            if deadline is None and feedback.is_cancelled():
+                self._send("cancel")
+                deadline = time.monotonic() + messages.GRACE_SECONDS
+            if deadline is not None and time.monotonic() > deadline and self.is_alive:
+                self.stop()
+            line = children.next_line(self._lines)
+            if line == b"":
+                raise self._ended()
+            # Anything else was printed before the engine took over the pipe.
+            if line is not None and line.startswith(b'{"kind"') and line.endswith(b"\n"):
+                message = messages.decode(line)
+                if message["kind"] == "result":
+                    self._scratch = []
+                    return job.result(**message["fields"])
+                self._relay(message, feedback)
+
+    def stop(self) -> None:
+        """End the process at once. A job that it was running ends as cancelled."""
+        self._stopped = True
+        self._process.kill()
+        self._clear_up()
+
+    def _relay(self, message: dict[str, Any], feedback: Feedback) -> None:
+        kind = message["kind"]
+        if kind == "progress":
+            feedback.progress(message["share"], message["text"])
+        elif kind == "info":
+            feedback.info(message["text"])
+        elif kind == "warning":
+            feedback.warn(message["text"])
+        elif kind == "scratch":
+            self._scratch.append(message["folder"])
+        elif kind == "cancelled":
+            raise CancelledError
+        else:
+            _log(message["details"])
+            raise FinescaleError(message["text"])
+
+    def _send(self, kind: str, **content: Any) -> None:
+        pipe = self._process.stdin
+        # A dead process is noticed when its output ends.
+        with suppress(OSError, ValueError):
+            if pipe is not None:
+                pipe.write(messages.encode(kind, **content))
+                pipe.flush()
+
+    def _ended(self) -> FinescaleError:
+        if self._stopped:
+            self._clear_up()
+            return CancelledError()
+        code = self._process.wait()
+        self._errors.seek(0)
+        output = self._errors.read().decode(errors="replace").strip()
+        self._clear_up()
+        _log(output)
+        if code == 1 and output:
+            text = tr(
+                "The engine at {python} did not start ({cause}); run 'Set up the engine' "
+                "(finescale:setupengine) again."
+            )
+            return FinescaleError(text.format(python=self.python, cause=output.splitlines()[-1]))
+        text = tr(
+            "The engine stopped unexpectedly (exit code {code}), perhaps for lack of memory; "
+            "close other programs and run the job again."
+        )
+        return FinescaleError(text.format(code=code))
+
+    def _clear_up(self) -> None:
+        self._process.wait()
+        self._errors.close()
+        if self._process.stdin is not None:
+            with suppress(OSError):
+                self._process.stdin.close()
+        for folder in self._scratch:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _log(details: str) -> None:
+    if details:
+        QgsMessageLog.logMessage(details, "Finescale", Qgis.MessageLevel.Warning, False)

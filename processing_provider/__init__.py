@@ -1,0 +1,1 @@
+"""The Processing provider: parameters, help and the styling of results; no arithmetic."""

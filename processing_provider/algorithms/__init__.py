@@ -1,0 +1,1 @@
+"""One module for each algorithm. The provider lists whatever is here."""

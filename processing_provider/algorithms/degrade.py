@@ -1,0 +1,7 @@
+from ...core.jobs.superres import Degrade
+from ..resampling import ResamplingAlgorithm
+
+
+class DegradeAlgorithm(ResamplingAlgorithm):
+    job = Degrade
+    keywords = "downsample,blur,coarsen,simulate,sensor,mtf,low resolution"

@@ -1,0 +1,131 @@
+"""A job's declared parameters and results as Processing definitions."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import MISSING
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsProcessingOutputBoolean,
+    QgsProcessingOutputDefinition,
+    QgsProcessingOutputNumber,
+    QgsProcessingOutputString,
+    QgsProcessingParameterBand,
+    QgsProcessingParameterBoolean,
+    QgsProcessingParameterDefinition,
+    QgsProcessingParameterEnum,
+    QgsProcessingParameterExtent,
+    QgsProcessingParameterFeatureSink,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterField,
+    QgsProcessingParameterFile,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterFolderDestination,
+    QgsProcessingParameterMultipleLayers,
+    QgsProcessingParameterNumber,
+    QgsProcessingParameterRasterDestination,
+    QgsProcessingParameterRasterLayer,
+    QgsProcessingParameterString,
+)
+
+from ..core.jobs.parameters import OUTPUT_KINDS, Kind, Parameter
+from ..resources import tr
+
+_SOURCE_TYPES = {
+    "point": Qgis.ProcessingSourceType.VectorPoint,
+    "line": Qgis.ProcessingSourceType.VectorLine,
+    "polygon": Qgis.ProcessingSourceType.VectorPolygon,
+    "none": Qgis.ProcessingSourceType.Vector,
+}
+
+OUTPUTS: dict[Kind, Callable[[str, str], QgsProcessingOutputDefinition]] = {
+    Kind.BOOLEAN: QgsProcessingOutputBoolean,
+    Kind.INTEGER: QgsProcessingOutputNumber,
+    Kind.NUMBER: QgsProcessingOutputNumber,
+    Kind.TEXT: QgsProcessingOutputString,
+}
+"""The results that need a definition of their own. Processing adds those of files itself."""
+
+
+def define(name: str, parameter: Parameter, default: Any) -> QgsProcessingParameterDefinition:
+    common = {
+        "name": name,
+        "description": tr(parameter.label),
+        "defaultValue": None if default is MISSING else default,
+        "optional": default is None,
+    }
+    definition = _BUILDERS[parameter.kind](parameter, common)
+    definition.setHelp(tr(parameter.help))
+    if parameter.advanced:
+        definition.setFlags(definition.flags() | Qgis.ProcessingParameterFlag.Advanced)
+    if parameter.kind in OUTPUT_KINDS:
+        definition.setCreateByDefault(parameter.usual)
+    return definition
+
+
+def _number(parameter: Parameter, common: dict[str, Any]) -> QgsProcessingParameterNumber:
+    types = Qgis.ProcessingNumberParameterType
+    whole = parameter.kind is Kind.INTEGER
+    number = QgsProcessingParameterNumber(**common, type=types.Integer if whole else types.Double)
+    if parameter.minimum is not None:
+        number.setMinimum(parameter.minimum)
+    if parameter.maximum is not None:
+        number.setMaximum(parameter.maximum)
+    return number
+
+
+class _RasterParameter(QgsProcessingParameterRasterLayer):
+    """Takes a file without loading it, which would scan it and leave statistics beside it."""
+
+    def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
+        is_file = isinstance(value, str) and os.path.isfile(value)
+        return is_file or bool(super().checkValueIsAcceptable(value, context))
+
+
+def _raster(parameter: Parameter, common: dict[str, Any]) -> QgsProcessingParameterDefinition:
+    if parameter.many:
+        kind = Qgis.ProcessingSourceType.Raster
+        return QgsProcessingParameterMultipleLayers(**common, layerType=kind)
+    return _RasterParameter(**common)
+
+
+def _vector(parameter: Parameter, common: dict[str, Any]) -> QgsProcessingParameterDefinition:
+    types = [_SOURCE_TYPES[geometry] for geometry in parameter.geometries]
+    if parameter.many:
+        return QgsProcessingParameterMultipleLayers(**common, layerType=types[-1])
+    return QgsProcessingParameterFeatureSource(**common, types=types)
+
+
+_BUILDERS: dict[Kind, Callable[[Parameter, dict[str, Any]], QgsProcessingParameterDefinition]] = {
+    Kind.BOOLEAN: lambda p, common: QgsProcessingParameterBoolean(**common),
+    Kind.INTEGER: _number,
+    Kind.NUMBER: _number,
+    Kind.TEXT: lambda p, common: QgsProcessingParameterString(**common),
+    Kind.CHOICE: lambda p, common: QgsProcessingParameterEnum(
+        **common, options=list(p.choices), allowMultiple=p.many, usesStaticStrings=True
+    ),
+    Kind.EXTENT: lambda p, common: QgsProcessingParameterExtent(**common),
+    Kind.BAND: lambda p, common: QgsProcessingParameterBand(
+        **common, parentLayerParameterName=p.parent.upper(), allowMultiple=p.many
+    ),
+    Kind.FILE: lambda p, common: QgsProcessingParameterFile(**common, fileFilter=p.file_filter),
+    Kind.RASTER: _raster,
+    Kind.VECTOR: _vector,
+    Kind.FIELD: lambda p, common: QgsProcessingParameterField(
+        **common, parentLayerParameterName=p.parent.upper(), allowMultiple=p.many
+    ),
+    Kind.RASTER_OUTPUT: lambda p, common: QgsProcessingParameterRasterDestination(**common),
+    Kind.VECTOR_OUTPUT: lambda p, common: QgsProcessingParameterFeatureSink(
+        **common, type=_SOURCE_TYPES[p.geometries[0]]
+    ),
+    Kind.FILE_OUTPUT: lambda p, common: QgsProcessingParameterFileDestination(
+        **common, fileFilter=p.file_filter
+    ),
+    Kind.REPORT_OUTPUT: lambda p, common: QgsProcessingParameterFileDestination(
+        **common, fileFilter="HTML files (*.html)"
+    ),
+    Kind.FOLDER_OUTPUT: lambda p, common: QgsProcessingParameterFolderDestination(**common),
+}

@@ -1,0 +1,31 @@
+"""The base of the algorithms that turn one raster into another that should look the same."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from qgis.core import QgsMapLayer, QgsProcessingContext, QgsRasterLayer
+
+from ..bridge.styles import RasterStyle
+from .algorithm import JobAlgorithm
+from .arguments import Arguments
+
+
+class ResamplingAlgorithm(JobAlgorithm):
+    section = "Super-resolution"
+
+    def prepare_more(self, arguments: Arguments, context: QgsProcessingContext) -> None:
+        layer = arguments.raster("INPUT")
+        if isinstance(layer, str):
+            has_style = Path(layer).with_suffix(".qml").is_file()
+            layer = QgsRasterLayer(layer) if has_style else None
+        bands = getattr(self._job, "bands", None)
+        self._style = None if layer is None else RasterStyle.of(layer, bands)
+
+    def style(self, output: str, result: Any) -> Callable[[QgsMapLayer], None] | None:
+        if self._style is None:
+            return None
+        self._style.save_beside(result.output)
+        return self._style.apply

@@ -1,0 +1,37 @@
+"""Styling a result when Processing loads it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from qgis.core import (
+    QgsMapLayer,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingLayerPostProcessorInterface,
+)
+from qgis.PyQt import sip
+
+
+class _Styler(QgsProcessingLayerPostProcessorInterface):
+    # QGIS holds only the C++ half of each, so the Python half is kept alive here.
+    alive: ClassVar[list[_Styler]] = []
+
+    def __init__(self, apply: Callable[[QgsMapLayer], None]) -> None:
+        super().__init__()
+        self._apply = apply
+        _Styler.alive[:] = [*(other for other in _Styler.alive if not sip.isdeleted(other)), self]
+
+    def postProcessLayer(
+        self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> None:
+        self._apply(layer)
+        layer.triggerRepaint()
+
+
+def style_when_loaded(
+    source: str, apply: Callable[[QgsMapLayer], None] | None, context: QgsProcessingContext
+) -> None:
+    if apply is not None and context.willLoadLayerOnCompletion(source):
+        context.layerToLoadOnCompletionDetails(source).setPostProcessor(_Styler(apply))
