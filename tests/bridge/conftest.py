@@ -1,0 +1,1 @@
+from in_qgis import project, qgis_app  # noqa: F401
