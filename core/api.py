@@ -28,7 +28,7 @@ def _function(job: type[Job]) -> Callable[..., Any]:
 
 
 PUBLIC: dict[str, Any] = {
-    **{name: _function(job) for name, job in JOBS.items()},
+    **{name: _function(job) for name, job in JOBS.items() if job.public},
     **{kind.__name__: kind for kind in (CancelledError, Feedback, FinescaleError, RasterInput)},
     "__version__": version(),
 }

@@ -72,7 +72,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=version())
     commands = parser.add_subparsers(dest="job", required=True, metavar="JOB")
     for job in JOBS.values():
-        _add_command(commands, job)
+        if job.public:
+            _add_command(commands, job)
     return parser
 
 

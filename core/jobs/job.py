@@ -21,6 +21,8 @@ class Job:
     """`module:function` under `core`, called with the job and a `Feedback`."""
     result: ClassVar[type[Any]]
     """The frozen dataclass, of JSON values, that the runner returns."""
+    public: ClassVar[bool] = True
+    """Whether the command line and the Python API offer it."""
 
     def __post_init__(self) -> None:
         for name, parameter, default in declared(self):
