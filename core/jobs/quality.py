@@ -1,0 +1,210 @@
+"""The jobs that measure how far a super-resolved raster can be trusted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from .job import Job
+from .parameters import Kind, declare
+from .strata import report_field, role_field, tile_size_field
+from .superres import device_field, model_field, model_file_field, scale_field
+from .values import RasterInput, VectorInput
+
+METRICS = {
+    "psnr": "PSNR (dB)",
+    "ssim": "SSIM",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "sam": "SAM (radians)",
+}
+"""The metrics of every tile, by their names in layers and tables, with their labels."""
+
+BASELINE = "bicubic"
+
+AS_GOOD_DB = 0.1
+"""A gain or loss smaller than this is too small to matter."""
+
+
+def _output_field() -> Any:
+    return declare(Kind.VECTOR_OUTPUT, "Scored tiles", "The layer to write.", None)
+
+
+def _summary_field() -> Any:
+    return declare(
+        Kind.FILE_OUTPUT, "Summary", "The table to write.", None, file_filter="CSV files (*.csv)"
+    )
+
+
+def _strata_field(otherwise: str) -> Any:
+    meaning = f"The result of Stratify, or any polygons with a class field. {otherwise}"
+    return declare(Kind.VECTOR, "Strata", meaning, None)
+
+
+def _class_field() -> Any:
+    return declare(
+        Kind.FIELD,
+        "Class field",
+        "By default, the fields of Stratify, or else the layer's one class field.",
+        None,
+        parent="strata",
+    )
+
+
+@dataclass(frozen=True)
+class EvaluateResult:
+    """The figures are those of the first INPUT, over all the pixels compared."""
+
+    psnr: float = declare(Kind.NUMBER, "PSNR (dB)")
+    ssim: float | None = declare(Kind.NUMBER, "SSIM")
+    rmse: float = declare(Kind.NUMBER, "RMSE")
+    mae: float = declare(Kind.NUMBER, "MAE")
+    sam: float | None = declare(Kind.NUMBER, "SAM (radians)")
+    gain_db: float | None = declare(Kind.NUMBER, "Gain over bicubic (dB)")
+    data_range: float = declare(Kind.NUMBER, "Data range")
+    shift_pixels: float | None = declare(Kind.NUMBER, "Shift against the reference (pixels)")
+    output: str | None = declare(Kind.VECTOR_OUTPUT, "Scored tiles")
+    summary: str | None = declare(Kind.FILE_OUTPUT, "Summary")
+    report: str | None = declare(Kind.REPORT_OUTPUT, "Report")
+
+
+@dataclass(frozen=True)
+class Evaluate(Job):
+    """Score super-resolved rasters against a reference, overall, by tile and by stratum.
+
+    It gives PSNR, SSIM, RMSE, MAE and the spectral angle. The reference may have any grid and
+    CRS. Bands are matched by name, and values by each band's scale and offset.
+
+    With the low-resolution raster, bicubic interpolation is scored too, and you learn how much
+    each model gains over it and how much of its detail is invented.
+
+    For a reference from another sensor, turn on co-registration and the linear fit.
+    """
+
+    name = "evaluate"
+    title = "Evaluate against a reference"
+    runner = "quality.evaluate:evaluate"
+    result = EvaluateResult
+
+    input: tuple[RasterInput, ...] = declare(
+        Kind.RASTER, "Super-resolved rasters", "One, or several to compare.", many=True
+    )
+    reference: RasterInput = declare(Kind.RASTER, "Reference", "Real fine imagery of that ground.")
+    low_res: RasterInput | None = declare(
+        Kind.RASTER, "Low-resolution raster", "What was super-resolved.", None
+    )
+    strata: VectorInput | None = _strata_field("By default, a grid with no classes.")
+    class_field: str | None = _class_field()
+    tile_size: float | None = tile_size_field()
+    coregister: bool = declare(
+        Kind.BOOLEAN,
+        "Co-register the reference",
+        "Move the reference by the measured shift before scoring.",
+        False,
+    )
+    fit: bool = declare(
+        Kind.BOOLEAN,
+        "Fit each band to the reference",
+        "Remove differences of brightness and units with a straight line for each band.",
+        False,
+    )
+    data_range: float | None = declare(
+        Kind.NUMBER,
+        "Data range",
+        "The peak for PSNR and SSIM. By default 255 for 8 bits, else the reference's own range.",
+        None,
+        minimum=1e-12,
+        advanced=True,
+    )
+    reference_bands: tuple[int, ...] | None = declare(
+        Kind.BAND,
+        "Reference bands",
+        "The reference's band for each band of the input, where their names do not say.",
+        None,
+        many=True,
+        parent="reference",
+        advanced=True,
+    )
+    output: str | None = _output_field()
+    summary: str | None = _summary_field()
+    report: str | None = report_field()
+
+
+@dataclass(frozen=True)
+class SelfcheckResult:
+    gain_db: float = declare(Kind.NUMBER, "Gain over bicubic (dB)")
+    verdict: str = declare(Kind.TEXT, "Verdict")
+    output: str | None = declare(Kind.VECTOR_OUTPUT, "Scored tiles")
+    summary: str | None = declare(Kind.FILE_OUTPUT, "Summary")
+    report: str | None = declare(Kind.REPORT_OUTPUT, "Report")
+
+
+@dataclass(frozen=True)
+class Selfcheck(Job):
+    """See where a model beats bicubic on your own image, with no reference.
+
+    The image is made coarser, restored with the model and with bicubic interpolation, and both
+    are scored against the image itself, by tile and by stratum.
+
+    This measures one scale coarser than the real job, so it is a guide and not a proof.
+    """
+
+    name = "selfcheck"
+    title = "Self-check without a reference"
+    runner = "quality.selfcheck:selfcheck"
+    result = SelfcheckResult
+
+    input: RasterInput = declare(Kind.RASTER, "Input raster", "The imagery you mean to sharpen.")
+    model: str = model_field()
+    model_file: str | None = model_file_field()
+    scale: int = scale_field()
+    strata: VectorInput | None = _strata_field("By default, the input is stratified.")
+    class_field: str | None = _class_field()
+    tile_size: float | None = tile_size_field()
+    red: int | None = role_field("Red band")
+    nir: int | None = role_field("Near-infrared band")
+    mtf: float = declare(
+        Kind.NUMBER,
+        "Sharpness of the sensor (MTF at Nyquist)",
+        "0.3 is typical of Landsat and Sentinel-2. Use 0.64 for an image reduced by averaging.",
+        0.3,
+        minimum=0.01,
+        maximum=1.0,
+        advanced=True,
+    )
+    device: str = device_field()
+    output: str | None = _output_field()
+    summary: str | None = _summary_field()
+    report: str | None = report_field()
+
+
+@dataclass(frozen=True)
+class RadiometryResult:
+    bias_percent: float | None = declare(Kind.NUMBER, "Largest bias of a band's mean (per cent)")
+    ks_distance: float = declare(Kind.NUMBER, "Largest Kolmogorov-Smirnov distance")
+    summary: str | None = declare(Kind.FILE_OUTPUT, "Summary")
+    report: str | None = declare(Kind.REPORT_OUTPUT, "Report")
+
+
+@dataclass(frozen=True)
+class Radiometry(Job):
+    """Check that super-resolution kept each band's values.
+
+    For each band it compares the histogram and the mean before and after, with the
+    Kolmogorov-Smirnov test. With several scenes, Wilcoxon's signed-rank test says whether a
+    band's mean moves the same way in all of them.
+    """
+
+    name = "radiometry"
+    title = "Check radiometry"
+    runner = "quality.radiometry:radiometry"
+    result = RadiometryResult
+
+    input: tuple[RasterInput, ...] = declare(
+        Kind.RASTER, "Super-resolved rasters", "One for each scene.", many=True
+    )
+    low_res: tuple[RasterInput, ...] = declare(
+        Kind.RASTER, "Low-resolution rasters", "Their sources, in the same order.", many=True
+    )
+    summary: str | None = _summary_field()
+    report: str | None = report_field()

@@ -1,0 +1,1 @@
+"""How close a super-resolved raster is to the truth, and where."""

@@ -1,0 +1,1 @@
+"""Tiles, and their classes of greenness, woody structure and texture."""
