@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import threading
 import warnings
@@ -34,8 +35,11 @@ _FILL_WITNESSES = 8
 
 
 @contextmanager
-def open_raster(given: RasterInput) -> Iterator[FileRaster]:
-    """Open a raster, with GDAL's block cache sized for reading it in rows of tiles."""
+def open_raster(given: RasterInput, earlier: FileRaster | None = None) -> Iterator[FileRaster]:
+    """Open a raster, with GDAL's block cache sized for reading it in rows of tiles.
+
+    `earlier` is the same unchanged file as opened before; its sample is then not read again.
+    """
     with ExitStack() as stack:
         stack.enter_context(rasterio.Env(**_STRICT))
         dataset = stack.enter_context(_open(given))
@@ -45,7 +49,7 @@ def open_raster(given: RasterInput) -> Iterator[FileRaster]:
         others = rasterio.env.getenv().get("GDAL_CACHEMAX", 0)
         cache = int(np.clip(wanted + (others if isinstance(others, int) else 0), *_CACHE_BYTES))
         stack.enter_context(rasterio.Env(GDAL_CACHEMAX=cache))
-        yield FileRaster(dataset, given)
+        yield FileRaster(dataset, given) if earlier is None else earlier.reopened(dataset)
 
 
 class FileRaster(Raster):
@@ -56,7 +60,6 @@ class FileRaster(Raster):
         self._lock = threading.Lock()
         self._dtype = np.result_type(*dataset.dtypes)
         self.label = given.label
-        self.files: list[str] = dataset.files
         self.grid = _grid(dataset, given)
         self.tags = _lasting(dataset.tags())
         self.bands = tuple(map(self._unless_data, _bands(dataset), range(dataset.count)))
@@ -83,6 +86,25 @@ class FileRaster(Raster):
         )
         reserved = 0 if self._zero_fill and len(self.bands) == 1 else nodata
         self.encoding = Encoding(self._dtype, nodata, masked, reserved)
+
+    def reopened(self, dataset: DatasetReader) -> FileRaster:
+        twin = copy.copy(self)
+        twin._dataset = dataset
+        return twin
+
+    @property
+    def files(self) -> set[str]:
+        """Every file that is read, also through virtual rasters inside virtual rasters."""
+        found, waiting = set(self._dataset.files[:1]), list(self._dataset.files[1:])
+        while waiting:
+            name = waiting.pop()
+            if name not in found and name.lower().endswith(".vrt"):
+                with _open(RasterInput(name)) as inner:
+                    waiting += [
+                        os.path.realpath(file) for file in inner.files if os.path.exists(file)
+                    ]
+            found.add(name)
+        return found
 
     def read(self, window: Window, bands: Sequence[int]) -> Patch:
         values = self._stored(window, bands)

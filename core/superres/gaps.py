@@ -16,14 +16,15 @@ def fill_gaps(values: NDArray[Any], valid: NDArray[np.bool_]) -> NDArray[Any]:
     filled, known = np.where(valid, values, 0), valid
     for _ in range(DEPTH):
         for axis in (-1, -2):
-            count = _neighbours(known.view(np.uint8), axis)
+            count = neighbours(known.view(np.uint8), axis)
             fresh = ~known & (count > 0)
-            np.divide(_neighbours(filled, axis), count, out=filled, where=fresh)
+            np.divide(neighbours(filled, axis), count, out=filled, where=fresh)
             known = known | fresh
     return filled
 
 
-def _neighbours(image: NDArray[Any], axis: int) -> NDArray[Any]:
+def neighbours(image: NDArray[Any], axis: int) -> NDArray[Any]:
+    """Return the sum of each pixel's two neighbours along `axis`."""
     total = np.zeros_like(image)
     source, target = image.swapaxes(axis, -1), total.swapaxes(axis, -1)
     target[..., 1:] = source[..., :-1]

@@ -1,4 +1,4 @@
-"""Keeping the mean of each input pixel's block of output pixels."""
+"""Keeping means: of each input pixel's block, and of a band whose estimate must be clipped."""
 
 from __future__ import annotations
 
@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .gaps import neighbours
 from .interpolation import apply_taps, area_taps, enlarge
+
+SPREAD_REACH = 2
+"""How far away a pixel can affect the result of `spread_excess`."""
 
 
 def conserve(
@@ -18,6 +22,25 @@ def conserve(
     if valid is not None:
         missing[~valid] = 0
     estimate += enlarge(missing, area_taps(1, scale))
+
+
+def spread_excess(
+    levels: NDArray[Any], valid: NDArray[np.bool_] | None, limits: tuple[float, float]
+) -> NDArray[Any]:
+    """Clip block means, and pass what was cut off to the neighbouring blocks that have room."""
+    low, high = limits
+    if low <= levels.min() and levels.max() <= high:
+        return levels
+    clipped = levels.clip(low, high)
+    spread = clipped.copy()
+    usable = True if valid is None else valid
+    for limit in limits:
+        room = (limit - clipped) * usable
+        around = neighbours(room, 0) + neighbours(room, 1)
+        excess = (levels - clipped) * usable
+        share = np.divide(excess, around, out=np.zeros_like(excess), where=excess * around > 0)
+        spread += room * (neighbours(share, 0) + neighbours(share, 1))
+    return spread
 
 
 def clip_keeping_means(estimate: NDArray[Any], limits: tuple[float, float], scale: int) -> None:

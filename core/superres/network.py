@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ..networks.devices import compute_type, is_out_of_memory, pick_device
 from ..networks.modelfile import Model
+from .means import SPREAD_REACH, spread_excess
 from .upscaler import Tile
 
 
@@ -30,13 +31,15 @@ class NetworkUpscaler:
             torch.backends.cudnn.allow_tf32 = False
         self.name, self.sha256, self.device = model.name, model.sha256, self._device.type
         self.scale, self.bands = model.network.scale, model.network.bands
-        self.halo = model.network.halo
+        self.halo = model.network.halo + SPREAD_REACH
 
     def estimate(self, tile: Tile, wanted: list[int]) -> Iterator[NDArray[Any]]:
         change, texture = self._run(tile)
         steps = tile.steps.astype(tile.values.dtype)
         for band in wanted:
-            level = (tile.values[band] + change[band] * steps[band])[tile.inner.slices]
+            valid = None if tile.valid is None else tile.valid[band]
+            level = tile.values[band] + change[band] * steps[band]
+            level = spread_excess(level, valid, tile.limits)[tile.inner.slices]
             detail = self._shuffled(texture, band).astype(level.dtype, copy=False)
             detail *= steps[band]
             detail += level.repeat(self.scale, axis=1)[:, None]

@@ -18,7 +18,7 @@ from . import gaps
 from .interpolation import REACH, area_taps, enlarge
 from .means import clip_keeping_means, conserve
 from .units import neighbour_step, typical_value
-from .upscaler import Bicubic, Tile, Upscaler
+from .upscaler import Tile, Upscaler
 
 ESTIMATE_TAG = "FINESCALE_ESTIMATE"
 """Present on every super-resolved raster."""
@@ -116,8 +116,7 @@ class SuperResolved(Derived):
         if patch.is_blank or (own.valid is not None and not own.valid.any()):
             return own.repeated(self._scale)
 
-        values = patch.values if patch.valid is None else np.where(patch.valid, patch.values, 0)
-        values = values.astype(self.encoding.float_type)
+        values = patch.values.astype(self.encoding.float_type)
         if patch.valid is not None:
             values = gaps.fill_gaps(values, patch.valid)
         inner = window.grown(self._margin).clipped(outer)
@@ -137,7 +136,7 @@ class SuperResolved(Derived):
 
     def _with_halo(self, window: Window) -> Window:
         bounds = self.source.grid.window
-        outer = window.grown(self._model.halo + self._margin + gaps.DEPTH).clipped(bounds)
+        outer = window.grown(self._model.halo + self._margin).clipped(bounds)
         while outer.height * outer.width < _SMALLEST_AREA and outer != bounds:
             outer = outer.grown(16).clipped(bounds)
         return outer
@@ -153,8 +152,6 @@ class SuperResolved(Derived):
         return estimate
 
     def _store(self, estimate: NDArray[Any], out: NDArray[Any]) -> None:
-        # Plain bicubic is clipped as other programs clip it.
-        plain = isinstance(self._model, Bicubic) and not self._conserve
-        if self.encoding.is_integer and not plain:
+        if self.encoding.is_integer:
             clip_keeping_means(estimate, self.encoding.limits, self._scale)
-        self.encoding.store(estimate, out, clip=plain)
+        self.encoding.store(estimate, out, clip=False)

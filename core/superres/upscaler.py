@@ -9,8 +9,11 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from ..raster.patch import repeat_pixels
 from ..raster.windows import Window
+from . import gaps
 from .interpolation import REACH, apply_taps, cubic_taps
+from .means import SPREAD_REACH, spread_excess
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Bicubic:
     """Catmull-Rom interpolation, the baseline of every comparison. It needs no PyTorch."""
 
     name, sha256, device = "bicubic", "", "cpu"
-    bands, halo = 4, REACH
+    bands, halo = 4, REACH + gaps.DEPTH + SPREAD_REACH
 
     def __init__(self, scale: int) -> None:
         self.scale = scale
@@ -61,4 +64,10 @@ class Bicubic:
         padded = np.pad(tile.values, ((0, 0), (REACH, REACH), (REACH, REACH)), "symmetric")
         needed = tile.inner.moved(REACH, REACH).grown(REACH)
         for band in wanted:
-            yield apply_taps(padded[band][needed.slices], self._taps)
+            estimate = apply_taps(padded[band][needed.slices], self._taps)
+            levels = apply_taps(padded[band], self._taps.mean(axis=0, keepdims=True))
+            valid = None if tile.valid is None else tile.valid[band]
+            moved = (spread_excess(levels, valid, tile.limits) - levels)[tile.inner.slices]
+            if moved.any():
+                estimate += repeat_pixels(moved, self.scale)
+            yield estimate
