@@ -5,13 +5,13 @@ from __future__ import annotations
 import errno
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from .jobs.errors import FinescaleError
 from .jobs.feedback import Feedback
+from .scratch import clear_abandoned, scratch_folder
 
 
 def refuse_overwriting(output: str, inputs: Iterable[str | None]) -> None:
@@ -36,8 +36,7 @@ def staged(
     final = Path(os.path.abspath(output))
     _check_destination(final, expected_bytes)
     try:
-        with tempfile.TemporaryDirectory(".part", ".finescale-", final.parent) as folder:
-            feedback.scratch(folder)
+        with scratch_folder(final.parent, feedback) as folder:
             draft = Path(folder, final.name)
             yield draft
             feedback.check()
@@ -63,6 +62,7 @@ def _check_destination(final: Path, expected_bytes: int) -> None:
         raise FinescaleError(f"The output {final} is a folder; give the name of a file.")
     if not final.parent.is_dir():
         raise FinescaleError(f"The folder {final.parent} does not exist; create it first.")
+    clear_abandoned(final.parent)
     free = shutil.disk_usage(final.parent).free
     if expected_bytes > free:
         raise FinescaleError(
