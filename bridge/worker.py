@@ -25,8 +25,9 @@ from . import children
 class Worker:
     """Runs one job at a time, for one thread at a time. `stop` may come from any thread."""
 
-    def __init__(self, python: str) -> None:
+    def __init__(self, python: str, grace: float = messages.GRACE_SECONDS) -> None:
         self.python = python
+        self._grace = grace
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._scratch: list[str] = []
         self._stopped = False
@@ -53,7 +54,7 @@ class Worker:
         while True:
             if deadline is None and feedback.is_cancelled():
                 self._send("cancel")
-                deadline = time.monotonic() + messages.GRACE_SECONDS
+                deadline = time.monotonic() + self._grace
             if deadline is not None and time.monotonic() > deadline and self.is_alive:
                 self.stop()
             line = children.next_line(self._lines)

@@ -53,7 +53,7 @@ class Parameter:
     advanced: bool = False
     parent: str = "input"
     """The layer that a band, a field or an extent belongs to."""
-    file_filter: str = ""
+    file_filter: str = "All files (*)"
     geometries: tuple[str, ...] = ("polygon",)
     """What a vector layer may hold: point, line, polygon, or none for a table."""
     usual: bool = True

@@ -29,7 +29,7 @@ def model_file_field() -> Any:
         "Model file",
         "A Finescale model file, used instead of the model above.",
         None,
-        file_filter="Model files (*.safetensors);;All files (*.*)",
+        file_filter="Model files (*.safetensors);;All files (*)",
         advanced=True,
     )
 
