@@ -1,0 +1,53 @@
+import ast
+import json
+import subprocess
+import sys
+from dataclasses import asdict
+
+import pytest
+from rasters import Recorder
+
+from finescale.core.jobs import feedback
+from finescale.core.jobs.errors import CancelledError, FinescaleError
+from finescale.core.jobs.superres import Degrade, Superresolve
+from finescale.core.jobs.values import RasterInput
+
+
+def test_a_job_crosses_as_json_unchanged(tmp_path):
+    source = RasterInput("é.tif", "name", nodata=((float("-inf"), 0.0),))
+    job = Superresolve(source, tmp_path / "o.tif", bands=[2, 1], extent=[0, 0, 1, 2], conserve=True)
+    assert Superresolve(**json.loads(json.dumps(asdict(job)))) == job
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"scale": "4"}, "SCALE must be a whole number"),
+        ({"scale": None}, "SCALE must be a whole number"),
+        ({"mtf": float("nan")}, "MTF must be a number"),
+        ({"mtf": 0}, "MTF must be at least 0.01"),
+        ({"cog": "false"}, "COG must be true or false"),
+    ],
+)
+def test_values_are_checked_when_a_job_is_made(options, cause):
+    with pytest.raises(FinescaleError, match=cause):
+        Degrade("in.tif", "out.tif", **options)
+
+
+def test_progress_tells_the_time_left_and_honours_a_cancel(monkeypatch):
+    clock = iter((0.0, 30.0, 60.0))
+    monkeypatch.setattr(feedback.time, "monotonic", lambda: next(clock))
+    heard = Recorder(cancel_at=0.9)
+    progress = feedback.Progress(heard, 10, "Working")
+    progress.advance(2)
+    progress.advance(7)
+    monkeypatch.undo()
+    assert heard.texts == ["Working", "Working, about 2 min left", "Working, about 5 s left"]
+    with pytest.raises(CancelledError):
+        progress.advance()
+
+
+def test_job_definitions_load_with_no_library_installed():
+    code = "from finescale.core.jobs.registry import JOBS; print(sorted(JOBS))"
+    done = subprocess.run([sys.executable, "-S", "-c", code], capture_output=True, check=True)
+    assert {"degrade", "superresolve"} <= set(ast.literal_eval(done.stdout.decode()))

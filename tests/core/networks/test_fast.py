@@ -1,0 +1,67 @@
+"""The promises that follow from the network's form, checked on random weights."""
+
+import numpy as np
+import pytest
+import torch
+from rasters import imagery, read, write
+
+import finescale
+from finescale.core.networks import devices
+from finescale.core.networks.fast import FastNet
+from finescale.core.networks.modelfile import load_model
+from finescale.core.superres import network as running
+from finescale.core.superres.catalogue import shipped_file
+from finescale.core.superres.units import neighbour_step
+
+
+@pytest.fixture
+def network():
+    torch.manual_seed(0)
+    network = FastNet(3, bands=2, width=8, blocks=2).requires_grad_(False)
+    for weight in network.parameters():
+        weight.normal_(0, 0.1)
+    return network
+
+
+def test_it_commutes_with_a_change_of_units(network):
+    pixels = torch.rand(1, 2, 20, 20)
+    torch.testing.assert_close(network(pixels * 7 + 3), network(pixels) * 7 + 3, atol=1e-4, rtol=0)
+
+
+def test_it_keeps_the_sum_over_valid_ground_and_ignores_the_rest(network):
+    pixels, valid = torch.rand(1, 2, 20, 20), torch.rand(1, 2, 20, 20) > 0.2
+    result = torch.nn.functional.avg_pool2d(network(pixels.where(valid, torch.nan), valid), 3)
+    sums = (image.where(valid, 0).sum(dim=(2, 3)) for image in (result, pixels))
+    torch.testing.assert_close(*sums)
+
+
+def test_the_halo_is_exactly_its_reach(network):
+    pixels = torch.rand(1, 2, 41, 41, requires_grad=True)
+    network(pixels)[..., 60:63, 60:63].square().sum().backward()
+    assert (pixels.grad.nonzero()[:, 2:] - 20).abs().max() == network.halo
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_the_engine_gives_the_plain_forward_pass(tmp_path, monkeypatch, native):
+    if not native:
+        monkeypatch.setattr(running, "compute_type", lambda device: torch.float32)
+    pixels = imagery(150, 160).astype("float32")
+    step = neighbour_step([(pixels, pixels > 0)]).astype("float32")[:, None, None]
+    with torch.no_grad():
+        forward = load_model(shipped_file("fast", 4)).network(torch.from_numpy(pixels / step)[None])
+    source = write(tmp_path / "in.tif", pixels)
+    results = [
+        read(finescale.superresolve(source, tmp_path / "out.tif", tile=tile, device="cpu").output)
+        for tile in (None, 32)
+    ]
+    assert np.array_equal(*results)
+    assert np.std(results[0] / step - forward[0].numpy()) < (0.02 if native else 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("cuda", "mps", "chosen"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")]
+)
+def test_auto_takes_cuda_then_mps_then_the_cpu(monkeypatch, cuda, mps, chosen):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    assert devices.pick_device("auto").type == chosen

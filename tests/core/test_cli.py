@@ -1,0 +1,83 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from rasters import imagery, read, write
+
+import finescale
+from finescale.core.jobs.registry import JOBS
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "finescale", *map(str, arguments)]
+
+
+def finished(*arguments):
+    return subprocess.run(command(*arguments), capture_output=True, text=True, check=False)
+
+
+def test_it_gives_the_pixels_of_the_python_api(sample, tmp_path):
+    extent = (437_000, 4_165_000, 437_600, 4_165_400)
+    options = ["--scale", 3, "--bands", 4, 2, "--conserve", "--extent", *extent]
+    done = finished("superresolve", sample, tmp_path / "a.tif", *options)
+    expected = finescale.superresolve(
+        sample, tmp_path / "b.tif", scale=3, bands=[4, 2], conserve=True, extent=extent
+    )
+    assert np.array_equal(read(json.loads(done.stdout)["output"]), read(expected.output))
+
+
+def test_an_error_is_one_line(sample, tmp_path):
+    done = finished("superresolve", sample, tmp_path / "a.tif", "--bands", 7)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr == "finescale: sentinel2_virginia.tif has no band 7; choose from 1 to 4.\n"
+
+
+@pytest.mark.parametrize("job", [job for job in JOBS.values() if job.public], ids=lambda j: j.name)
+def test_every_job_has_help_and_a_function(job):
+    summary = job.__doc__.splitlines()[0]
+    assert summary in finished(job.name, "--help").stdout
+    assert getattr(finescale, job.name).__doc__.startswith(summary)
+
+
+def test_jobs_without_a_network_do_not_import_torch(sample, tmp_path):
+    code = (
+        "import sys, finescale; finescale.degrade(*sys.argv[1:3]);"
+        "finescale.superresolve(*sys.argv[2:4], model='bicubic'); sys.exit('torch' in sys.modules)"
+    )
+    files = (sample, tmp_path / "a.tif", tmp_path / "b.tif")
+    assert subprocess.call([sys.executable, "-c", code, *files]) == 0
+
+
+def caught_writing(folder):
+    source = write(folder / "in.tif", imagery(3000, 3000))
+    (folder / "out.tif").write_bytes(b"earlier")
+    process = subprocess.Popen(command("superresolve", source, folder / "out.tif"))
+    while not list(folder.glob(".finescale-*/out.tif")):
+        assert process.poll() is None
+        time.sleep(0.01)
+    return process
+
+
+@pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_leaves_only_the_earlier_output(tmp_path, interruption):
+    process = caught_writing(tmp_path)
+    process.send_signal(interruption)
+    assert process.wait() == 130
+    assert {path.name for path in tmp_path.iterdir()} == {"in.tif", "out.tif"}
+    assert (tmp_path / "out.tif").read_bytes() == b"earlier"
+
+
+def test_the_next_run_clears_up_after_a_killed_one_but_not_a_live_one(tmp_path, sample):
+    process = caught_writing(tmp_path)
+    process.send_signal(signal.SIGSTOP)
+    finescale.degrade(sample, tmp_path / "other.tif")
+    assert list(tmp_path.glob(".finescale-*/out.tif"))
+    process.kill()
+    process.wait()
+    assert (tmp_path / "out.tif").read_bytes() == b"earlier"
+    finescale.degrade(sample, tmp_path / "other.tif")
+    assert {path.name for path in tmp_path.iterdir()} == {"in.tif", "out.tif", "other.tif"}
