@@ -5,26 +5,48 @@ from __future__ import annotations
 import os
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from qgis.core import (
+    Qgis,
+    QgsDataSourceUri,
+    QgsFeatureRequest,
     QgsFeatureSink,
+    QgsFields,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
-    QgsProcessingFeedback,
+    QgsProcessingFeatureSource,
+    QgsProcessingFeatureSourceDefinition,
     QgsProcessingOutputLayerDefinition,
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameters,
+    QgsProcessingUtils,
+    QgsProperty,
     QgsProviderRegistry,
+    QgsVectorFileWriter,
     QgsVectorLayer,
 )
+from qgis.PyQt.QtCore import QUrl
 
 from ..bridge.layers import crs_text
 from ..core.jobs.errors import FinescaleError
 from ..core.jobs.values import VECTOR_DRIVERS, VectorInput
 from ..resources import tr
 
-_READ_IN_PLACE = ["gpkg", "shp", "fgb", "geojson", "csv"]
+_READ_IN_PLACE = (".gpkg", ".shp", ".fgb", ".geojson", ".csv")
+
+
+class _Place(NamedTuple):
+    """A file, and one of its layers if only that one is meant."""
+
+    path: str
+    layer: str | None
+
+    def overlaps(self, other: _Place) -> bool:
+        if self.layer and other.layer and self.layer.lower() != other.layer.lower():
+            return False
+        exist = os.path.exists(self.path) and os.path.exists(other.path)
+        return exist and os.path.samefile(self.path, other.path)
 
 
 class VectorExchange:
@@ -38,9 +60,12 @@ class VectorExchange:
     ) -> None:
         self._algorithm, self._values, self._context = algorithm, values, context
         self._drafts: dict[str, tempfile.TemporaryDirectory[str]] = {}
+        self._files: dict[str, str] = {}
+        self._read: list[_Place] = []
+        self._written: list[_Place] = []
 
     def source(self, name: str, many: bool) -> VectorInput | list[VectorInput]:
-        given = self._values[name]
+        given = self._evaluated(self._values[name])
         if not many:
             return self._source(name, given)
         return [
@@ -51,27 +76,42 @@ class VectorExchange:
         """Return a file for the engine to write: the user's own, or a draft for `deliver`."""
         given = self._values[name]
         if isinstance(given, QgsProcessingOutputLayerDefinition):
-            given = given.sink.staticValue()
-        text = str(given)
-        if text.startswith("ogr:") or Path(text).suffix.lower() not in VECTOR_DRIVERS:
+            given = given.sink
+        text = str(self._evaluated(given))
+        self._written.append(_destination_place(text))
+        self._refuse_overwriting()
+        if text.startswith(("ogr:", "memory:")) or Path(text).suffix.lower() not in VECTOR_DRIVERS:
             self._drafts[name] = tempfile.TemporaryDirectory(prefix="finescale-")
             return os.path.join(self._drafts[name].name, "draft.gpkg")
-        return str(self._algorithm.parameterAsOutputLayer(self._values, name, self._context))
+        self._files[name] = self._algorithm.parameterAsOutputLayer(
+            self._values, name, self._context
+        )
+        return self._files[name]
 
     def deliver(self, name: str, written: str, context: QgsProcessingContext) -> str:
         """Return the output's layer source, after copying a draft to where it was asked for."""
         if name not in self._drafts:
+            _load_instead(self._files[name], written, context)
             return written
         draft = QgsVectorLayer(written, name, "ogr")
+        fields = QgsFields(draft.fields())
+        fields.remove(0)  # The draft's own key.
         sink, identifier = self._algorithm.parameterAsSink(
-            self._values, name, context, draft.fields(), draft.wkbType(), draft.crs()
+            self._values, name, context, fields, draft.wkbType(), draft.crs()
         )
-        if not sink.addFeatures(draft.getFeatures(), QgsFeatureSink.Flag.FastInsert):
-            text = tr("{name} cannot be written ({cause}); choose another destination.")
-            raise FinescaleError(text.format(name=name, cause=sink.lastError()))
+        for feature in draft.getFeatures():
+            feature.deleteAttribute(0)
+            _add(sink, feature, name)
+        if not sink.flushBuffer():
+            raise _unwritten(name, sink.lastError())
         del sink, draft
         self._drafts.pop(name).cleanup()
         return str(identifier)
+
+    def _evaluated(self, given: Any) -> Any:
+        if isinstance(given, QgsProperty):
+            return given.value(self._context.expressionContext())[0]
+        return given
 
     def _source(self, name: str, given: Any) -> VectorInput:
         definition, values = QgsProcessingParameterFeatureSource(name), {name: given}
@@ -79,22 +119,96 @@ class VectorExchange:
         if source is None:
             text = tr("{given} cannot be opened as a vector layer; check the path.")
             raise FinescaleError(text.format(given=given))
+        is_part = False
+        if isinstance(given, QgsProcessingFeatureSourceDefinition):
+            is_part = (
+                given.selectedFeaturesOnly or given.filterExpression or given.featureLimit >= 0
+            )
+            values = {name: given.source}
         layer = QgsProcessingParameters.parameterAsVectorLayer(definition, values, self._context)
-        is_file = layer is not None and layer.providerType() == "ogr" and not layer.isModified()
+        place = _layer_place(layer)
+        self._read.append(place)
+        self._refuse_overwriting()
+        if is_part or not _is_its_file(layer, place):
+            place = _copy(source, self._context)
+        return VectorInput(*place, source.sourceName(), crs_text(source.sourceCrs()))
+
+    def _refuse_overwriting(self) -> None:
+        """The engine cannot tell, where it is given a copy or writes a draft."""
+        for output in self._written:
+            if any(output.overlaps(place) for place in self._read):
+                text = tr("The output {name} would overwrite an input; choose another name.")
+                raise FinescaleError(text.format(name=Path(output.path).name))
+
+
+def _layer_place(layer: QgsVectorLayer) -> _Place:
+    parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+    path = parts.get("path") or ""
+    if layer.providerType() == "delimitedtext":
+        path = QUrl(layer.source()).toLocalFile()
+    return _Place(path and os.path.abspath(path), parts.get("layerName") or None)
+
+
+def _destination_place(text: str) -> _Place:
+    if text.startswith("ogr:"):
+        uri = QgsDataSourceUri(text[len("ogr:") :])
+        return _Place(uri.database() or text[len("ogr:") :], uri.table() or None)
+    parts = QgsProviderRegistry.instance().decodeUri("ogr", text)
+    return _Place(parts.get("path") or text, parts.get("layerName") or None)
+
+
+def _is_its_file(layer: QgsVectorLayer, place: _Place) -> bool:
+    """Tell whether the engine would read from the file just what QGIS shows."""
+    options = [part.split("=")[0] for part in layer.source().split("|")[1:]]
+    return bool(
+        layer.providerType() == "ogr"
+        and os.path.isfile(place.path)
+        and not layer.source().startswith("/vsi")
+        and place.path.lower().endswith(_READ_IN_PLACE)
+        and options in ([], ["layername"])
+        and not (layer.isModified() or layer.subsetString())
         # A layer with joins or virtual fields has more fields than its file.
-        in_place = is_file and layer.fields().count() == layer.dataProvider().fields().count()
-        path, layer_name = QgsProcessingParameters.parameterAsCompatibleSourceLayerPathAndLayerName(
-            definition,
-            values,
-            self._context,
-            _READ_IN_PLACE if in_place else [],
-            "gpkg",
-            QgsProcessingFeedback(),
-        )
-        parts = QgsProviderRegistry.instance().decodeUri("ogr", path)
-        return VectorInput(
-            parts["path"],
-            layer_name or parts.get("layerName") or None,
-            source.sourceName(),
-            crs_text(source.sourceCrs()),
-        )
+        and layer.fields().count() == layer.dataProvider().fields().count()
+    )
+
+
+def _copy(source: QgsProcessingFeatureSource, context: QgsProcessingContext) -> _Place:
+    """Copy every feature, also those with invalid geometry or a repeated `fid`."""
+    path = QgsProcessingUtils.generateTempFilename("layer.gpkg", context)
+    options = QgsVectorFileWriter.SaveVectorOptions()
+    options.driverName = "GPKG"
+    options.layerOptions = [
+        "FID=finescale_key",
+        "GEOMETRY_NAME=finescale_shape",
+        "SPATIAL_INDEX=NO",
+    ]
+    has_shapes = source.wkbType() != Qgis.WkbType.NoGeometry
+    shapes = Qgis.WkbType.Unknown if has_shapes else Qgis.WkbType.NoGeometry
+    writer = QgsVectorFileWriter.create(
+        path, source.fields(), shapes, source.sourceCrs(), context.transformContext(), options
+    )
+    if writer.hasError() != QgsVectorFileWriter.WriterError.NoError:
+        raise _unwritten(path, writer.errorMessage())
+    unchecked = Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
+    for feature in source.getFeatures(QgsFeatureRequest(), unchecked):
+        _add(writer, feature, path)
+    del writer
+    return _Place(path, None)
+
+
+def _add(sink: QgsFeatureSink, feature: Any, name: str) -> None:
+    if not sink.addFeature(feature, QgsFeatureSink.Flag.FastInsert):
+        raise _unwritten(name, sink.lastError())
+
+
+def _unwritten(name: str, cause: str) -> FinescaleError:
+    text = tr("{name} cannot be written ({cause}); check its folder and the free disk space.")
+    return FinescaleError(text.format(name=name, cause=cause))
+
+
+def _load_instead(asked: str, written: str, context: QgsProcessingContext) -> None:
+    """Have Processing load the new layer of a GeoPackage, not the first one in it."""
+    if written != asked and context.willLoadLayerOnCompletion(asked):
+        layers = context.layersToLoadOnCompletion()
+        layers[written] = layers.pop(asked)
+        context.setLayersToLoadOnCompletion(layers)

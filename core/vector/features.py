@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import shutil
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,13 +15,17 @@ import shapely
 from numpy.typing import NDArray
 from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
 
 from ..jobs.errors import FinescaleError
 from ..jobs.feedback import Feedback
 from ..jobs.values import LAYER_MARK, VECTOR_DRIVERS, VectorInput
 from ..outputs import staged
+from .geopackage import add_layer
 
-_SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg", ".qix")
+_SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx")
+_QUIET = "'crs' was not provided|Normalized/laundered field name"
+_FEATURES_AT_ONCE = 20_000
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,13 @@ class Features:
         target = CRS.from_user_input(crs) if crs else None
         if target is None or self.crs is None or self.crs.equals(target, ignore_axis_order=True):
             return replace(self, crs=target or self.crs)
-        move = Transformer.from_crs(self.crs, target, always_xy=True).transform
+        try:
+            move = Transformer.from_crs(self.crs, target, always_xy=True).transform
+        except ProjError as error:
+            raise FinescaleError(
+                f"Coordinates in {self.crs.name} cannot be converted to {target.name}; "
+                "check the layers' CRS."
+            ) from error
         moved = shapely.transform(self.geometries, move, interleaved=False)
         return Features(moved, target, self.fields)
 
@@ -54,22 +63,20 @@ class Features:
 def read_features(given: VectorInput, columns: Sequence[str] | None = None) -> Features:
     """Read a layer, with only `columns` if they are given. Geometry comes flat and unrepaired."""
     try:
-        layers = [name for name, _ in pyogrio.list_layers(given.source)]
-        if given.layer is None and len(set(layers) - {"layer_styles"}) > 1:
+        layers = [name for name, _ in pyogrio.list_layers(given.source) if name != "layer_styles"]
+        if given.layer is None and len(layers) > 1:
             raise FinescaleError(
                 f"{given.label} holds several layers ({', '.join(layers[:8])}); "
                 f"add {LAYER_MARK}NAME to its path."
             )
-        about, ids, wkb, values = pyogrio.raw.read(
-            given.source, given.layer or 0, columns=columns, force_2d=True, return_fids=True
-        )
-    except (DataSourceError, DataLayerError) as error:
+        features = _read(given.source, given.layer or layers[0], columns=columns)
+    except (DataSourceError, DataLayerError, IndexError) as error:
         raise FinescaleError(
             f"{given.label} cannot be opened as a vector layer; check its path and layer name."
         ) from error
-    geometries = np.full(len(ids), None) if wkb is None else shapely.from_wkb(wkb, on_invalid="fix")
-    crs = given.crs or about["crs"]
-    return Features(geometries, CRS(crs) if crs else None, dict(zip(about["fields"], values)))
+    except UnicodeDecodeError as error:
+        raise FinescaleError(f"{given.label} is not in UTF-8; save it again as UTF-8.") from error
+    return replace(features, crs=CRS(given.crs)) if given.crs else features
 
 
 def write_features(
@@ -83,31 +90,101 @@ def write_features(
 
     An existing GeoPackage keeps its other layers. Only a GeoPackage holds `metadata`.
     """
+    return write_batches([features], output, feedback, geometry_type, metadata)
+
+
+def write_batches(
+    batches: Iterable[Features],
+    output: str,
+    feedback: Feedback,
+    geometry_type: str = "Polygon",
+    metadata: Mapping[str, str] | None = None,
+) -> str:
+    """As `write_features`, for a layer that comes in one or more parts, each written in turn."""
     final = Path(os.path.abspath(output))
-    driver = VECTOR_DRIVERS.get(final.suffix.lower())
-    if driver is None:
-        endings = ", ".join(VECTOR_DRIVERS)
-        raise FinescaleError(f"{final.name} must end in one of {endings}; rename it.")
-    parts = _SHAPEFILE_PARTS if driver == "ESRI Shapefile" else ()
-    with staged(output, feedback, companions=[final.stem + part for part in parts]) as draft:
-        if driver == "GPKG" and final.exists():
-            shutil.copyfile(final, draft)
+    driver = driver_of(output)
+    options = {
+        "layer": final.stem,
+        "driver": driver,
+        "geometry_type": geometry_type,
+        "promote_to_multi": geometry_type.startswith("Multi"),
+        "layer_metadata": dict(metadata) if metadata and driver == "GPKG" else None,
+    }
+    if driver == "GPKG" and final.is_file() and final.stat().st_size:
+        add_layer(
+            final,
+            lambda draft: _write(batches, draft, options),
+            lambda draft, package: _write(_parts(draft, final.stem), package, options),
+            feedback,
+        )
+        if len(pyogrio.list_layers(final)) > 1:
+            return f"{final}{LAYER_MARK}{final.stem}"
+    else:
+        parts = _SHAPEFILE_PARTS if driver == "ESRI Shapefile" else ()
+        with staged(output, feedback, companions=[final.stem + part for part in parts]) as draft:
+            _write(batches, draft, options)
+    return str(final)
+
+
+def driver_of(output: str) -> str:
+    """Return the format that a name asks for. Call it early, to refuse a bad name before work."""
+    path = Path(output)
+    if path.suffix.lower() not in VECTOR_DRIVERS or path.suffix == ".SHP":
+        raise FinescaleError(
+            f"{path.name} must end in one of {', '.join(VECTOR_DRIVERS)}; rename it."
+        )
+    return VECTOR_DRIVERS[path.suffix.lower()]
+
+
+def _read(source: str, layer: str, **options: Any) -> Features:
+    about, ids, wkb, values = pyogrio.raw.read(
+        source, layer, force_2d=True, return_fids=True, **options
+    )
+    geometries = np.full(len(ids), None) if wkb is None else shapely.from_wkb(wkb, on_invalid="fix")
+    crs = CRS(about["crs"]) if about["crs"] else None
+    # A GeoPackage stands in one of these for a missing CRS.
+    if crs is not None and crs.name.lower().startswith("undefined"):
+        crs = None
+    return Features(geometries, crs, dict(zip(about["fields"], values)))
+
+
+def _parts(path: Path, layer: str) -> Iterable[Features]:
+    for start in range(0, pyogrio.read_info(path, layer)["features"] or 1, _FEATURES_AT_ONCE):
+        yield _read(str(path), layer, where=f"fid > {start} AND fid <= {start + _FEATURES_AT_ONCE}")
+
+
+def _write(batches: Iterable[Features], path: Path, options: Mapping[str, Any]) -> None:
+    for number, features in enumerate(_filled(batches)):
         try:
             with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "'crs' was not provided")
+                warnings.filterwarnings("ignore", _QUIET)
                 pyogrio.raw.write(
-                    str(draft),
+                    str(path),
                     shapely.to_wkb(features.geometries),
                     list(features.fields.values()),
-                    list(features.fields),
-                    layer=final.stem,
-                    driver=driver,
-                    geometry_type=geometry_type,
+                    _field_names(features, options["driver"]),
                     crs=features.crs.to_wkt() if features.crs else None,
-                    promote_to_multi=geometry_type.startswith("Multi"),
-                    layer_metadata=dict(metadata) if metadata and driver == "GPKG" else None,
+                    append=number > 0,
+                    **options,
                 )
         except (DataSourceError, DataLayerError) as error:
             raise OSError(str(error)) from error
-        shared = driver == "GPKG" and len(pyogrio.list_layers(draft)) > 1
-    return f"{final}{LAYER_MARK}{final.stem}" if shared else str(final)
+
+
+def _filled(batches: Iterable[Features]) -> Iterable[Features]:
+    """Leave out empty batches, unless all are: an empty GeoJSON file has no fields to add to."""
+    any_filled = False
+    for features in batches:
+        if len(features):
+            any_filled = True
+            yield features
+    if not any_filled:
+        yield features
+
+
+def _field_names(features: Features, driver: str) -> list[str]:
+    """A GeoPackage would take a field called fid for its key, which must be unique."""
+    return [
+        "source_fid" if driver == "GPKG" and name.lower() == "fid" else name
+        for name in features.fields
+    ]

@@ -1,0 +1,53 @@
+"""Adding a layer to a GeoPackage that holds other data, and may be open in QGIS."""
+
+from __future__ import annotations
+
+import sqlite3
+import tempfile
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from ..jobs.errors import FinescaleError
+from ..jobs.feedback import Feedback
+
+
+def add_layer(
+    package: Path,
+    write: Callable[[Path], None],
+    transfer: Callable[[Path, Path], None],
+    feedback: Feedback,
+) -> None:
+    """`write` a draft, `transfer` it to a copy of the package, and put that back in one step.
+
+    The copy is taken after the slow part, so that edits made meanwhile are kept. Copying goes
+    through SQLite, since an open package keeps its latest changes in a log beside the file.
+    """
+    try:
+        with closing(sqlite3.connect(package)) as database:
+            database.execute("SELECT count(*) FROM gpkg_contents")
+        with tempfile.TemporaryDirectory(".part", ".finescale-", package.parent) as folder:
+            feedback.scratch(folder)
+            draft, copy = Path(folder, "draft.gpkg"), Path(folder, "copy.gpkg")
+            write(draft)
+            _copy(package, copy)
+            transfer(draft, copy)
+            feedback.check()
+            _copy(copy, package)
+    except (OSError, sqlite3.Error) as error:
+        raise FinescaleError(
+            f"A layer cannot be added to {package.name} ({error}); check that it is a GeoPackage "
+            "that nothing is editing, or choose another name."
+        ) from error
+
+
+def _copy(source: Path, target: Path) -> None:
+    with closing(sqlite3.connect(source)) as origin, closing(sqlite3.connect(target)) as copy:
+        origin.backup(copy, progress=_unless_locked)
+
+
+def _unless_locked(status: int, remaining: int, total: int) -> None:
+    """SQLite has by now waited five seconds for the lock, and Python would try for ever."""
+    busy, locked = 5, 6
+    if status in (busy, locked):
+        raise sqlite3.OperationalError("it is locked")
