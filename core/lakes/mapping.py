@@ -1,0 +1,119 @@
+"""Lakes from any raster and a threshold, as measured and numbered polygons."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable, Iterator
+
+import numpy as np
+import shapely
+
+from ..jobs.errors import FinescaleError
+from ..jobs.feedback import Feedback, Progress
+from ..jobs.values import Extent
+from ..parallel import in_threads
+from ..raster.ground import pixel_metres
+from ..superres.resolved import ESTIMATE_TAG
+from ..vector.features import Features
+from .inventory import is_large_enough
+from .limits import NO_LIMITS, Limits, outside
+from .mask import classified_blocks
+from .plane import Plane
+from .shapes import Cutter, moved, no_shapes, parts, repaired
+from .tracing import Pieces, Tracer, halo_pixels, whole_lakes
+from .water import WaterSignal
+
+_BLOCK_SIDE = 1024
+_MOST_HALO = 4500
+_BATCH_VERTICES = 2_000_000
+
+
+class LakeMapper:
+    """All that can be refused is refused when this is made, before any pixel is classified."""
+
+    def __init__(
+        self,
+        signal: WaterSignal,
+        closing: float,
+        min_area: float,
+        feedback: Feedback,
+        limits: Limits = NO_LIMITS,
+    ) -> None:
+        pixel_metres(signal.raster)  # Refuses a raster that is not placed on the ground.
+        self._signal, self._min_area, self._feedback = signal, min_area, feedback
+        self.is_estimate, self.count = ESTIMATE_TAG in signal.raster.tags, 0
+        grid = self._grid = signal.raster.grid
+        box = shapely.box(0, 0, grid.width, grid.height)
+        frame = moved(np.array([box.segmentize(box.length / 64)]), grid.to_map)[0]
+        inside = 0.9 * shapely.get_coordinates(frame) + 0.1 * np.array(frame.centroid.coords)
+        self._plane = Plane(grid.crs, inside, signal.raster.label)
+        self._halo = halo_pixels(grid, self._plane, closing)
+        if self._halo > _MOST_HALO:
+            raise FinescaleError(
+                f"A CLOSING of {closing:g} m spans over 2,000 of these pixels; "
+                "lower it, or degrade the raster first."
+            )
+        window, beyond = grid.window, no_shapes()
+        region = limits.region(self._plane, frame)
+        if region is not None:
+            window = grid.window_of(Extent(*shapely.total_bounds(region)))
+            beyond = outside(moved(region, ~grid.to_map), box)
+        self._window = window.grown(self._halo).clipped(grid.window)
+        rivers = repaired(moved(limits.rivers(self._plane, frame, feedback), ~grid.to_map))
+        self._tracer = Tracer(grid, self._plane, closing, Cutter(rivers), Cutter(beyond))
+
+    def lakes(self, threshold: float) -> Features:
+        """Return all the lakes at once, which suits a view rather than a huge scene."""
+        batches = list(self.batches(threshold))
+        fields = {
+            name: np.concatenate([batch.fields[name] for batch in batches])
+            for name in batches[0].fields
+        }
+        shapes = np.concatenate([batch.geometries for batch in batches])
+        return Features(shapes, self._plane.source, fields)
+
+    def batches(
+        self, threshold: float | None, span: tuple[float, float] = (0.0, 1.0)
+    ) -> Generator[Features, None, None]:
+        """Yield the lakes in parts of a bounded size; one empty part if there is no threshold."""
+        self.count, window = 0, self._window
+        if threshold is None:
+            yield from self._gathered([])
+            return
+        progress = Progress(self._feedback, window.height * window.width, "Mapping lakes", span)
+        side = max(_BLOCK_SIDE, 2 * self._halo)
+        with (
+            classified_blocks(
+                self._signal, threshold, window, side, self._halo, progress
+            ) as blocks,
+            in_threads(self._tracer.pieces, blocks) as pieces,
+        ):
+            yield from self._gathered(whole_lakes(pieces, self._feedback))
+
+    def _gathered(self, lakes: Iterable[Pieces]) -> Iterator[Features]:
+        held: list[Pieces] = []
+        vertices = 0
+        for pieces in lakes:
+            held.append(pieces)
+            vertices += shapely.get_num_coordinates(pieces.shapes).sum()
+            if vertices > _BATCH_VERTICES:
+                yield self._features(Pieces.joined(held))
+                held, vertices = [], 0
+        yield self._features(Pieces.joined(held))
+
+    def _features(self, pieces: Pieces) -> Features:
+        shapes, origin = parts(repaired(moved(pieces.shapes, self._grid.to_map)))
+        flat = self._plane.flattened(shapes)
+        scales = self._plane.scales(flat)
+        areas = shapely.area(flat) * scales**2
+        kept = is_large_enough(areas, self._min_area)
+        count, first = int(kept.sum()), self.count + 1
+        self.count += count
+        fields = {
+            "lake_id": np.arange(first, first + count, dtype=np.int32),
+            "area_m2": areas[kept],
+            "perimeter_m": (shapely.length(flat) * scales)[kept],
+            "cut": pieces.cut[origin][kept].astype(np.int32),
+            "estimate": np.full(count, self.is_estimate, np.int32),
+            "mmu_m2": np.full(count, float(self._min_area)),
+        }
+        return Features(shapes[kept], self._plane.source, fields)

@@ -1,0 +1,80 @@
+"""A raster as land, water and unknown ground, read once and handed out in overlapping blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..jobs.feedback import Progress
+from ..parallel import in_threads
+from ..raster.base import Derived
+from ..raster.windows import Window
+from .water import WaterSignal
+
+LAND, WATER, UNKNOWN = 0, 1, 2
+
+_FILE_TILE = (256, 4096)
+"""No more rows than GDAL's cache holds of a file that is stored in strips."""
+
+
+@dataclass(frozen=True)
+class Block:
+    own: Window
+    outer: Window
+    """`own` and a halo, as far as the raster reaches."""
+    classes: NDArray[np.uint8]
+    """The pixels of `outer`."""
+
+
+@contextmanager
+def classified_blocks(
+    signal: WaterSignal, threshold: float, window: Window, side: int, halo: int, progress: Progress
+) -> Iterator[Iterator[Block]]:
+    """Yield the blocks of `window`, row by row. Only the rows in use are held."""
+
+    def classify(tile: Window) -> tuple[int, NDArray[np.uint8]]:
+        values = signal.read(tile)
+        classes = signal.is_water(values, threshold).view(np.uint8)
+        classes[np.isnan(values)] = UNKNOWN
+        return tile.top, classes
+
+    def strips(
+        tiles: Iterator[tuple[int, NDArray[np.uint8]]],
+    ) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+        for top, row in groupby(tiles, lambda tile: tile[0]):
+            strip = []
+            for _, classes in row:
+                strip.append(classes)
+                progress.advance(classes.size)
+            yield top, np.concatenate(strip, axis=1)
+
+    raster = signal.raster
+    rows, columns = (raster.read_side,) * 2 if isinstance(raster, Derived) else _FILE_TILE
+    tiles = (
+        Window(top, left, top + rows, left + columns).clipped(window)
+        for top in range(window.top, window.bottom, rows)
+        for left in range(window.left, window.right, columns)
+    )
+    with in_threads(classify, tiles) as classified:
+        yield _blocks(strips(classified), window, side, halo)
+
+
+def _blocks(
+    strips: Iterator[tuple[int, NDArray[np.uint8]]], window: Window, side: int, halo: int
+) -> Iterator[Block]:
+    held: dict[Window, NDArray[np.uint8]] = {}
+    reached = window.top
+    for own in window.tiles(side):
+        outer = own.grown(halo).clipped(window)
+        held = {place: strip for place, strip in held.items() if place.bottom > outer.top}
+        while reached < outer.bottom:
+            top, strip = next(strips)
+            reached = top + len(strip)
+            held[Window(top, window.left, reached, window.right)] = strip
+        rows = [strip[outer.clipped(place).within(place).slices] for place, strip in held.items()]
+        yield Block(own, outer, np.concatenate(rows))

@@ -1,0 +1,122 @@
+"""From blocks of classified pixels to whole lakes, in the raster's columns and rows.
+
+Closing reaches only twice its distance, so each block is closed with a halo and then trimmed.
+The pieces that lie on a seam wait until the end, when they are joined.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from affine import Affine
+from numpy.typing import NDArray
+
+from ..jobs.feedback import Feedback
+from ..raster.grid import Grid
+from ..raster.windows import Window
+from .closing import closed
+from .mask import UNKNOWN, WATER, Block
+from .outlines import trace
+from .plane import SLACK, Plane
+from .shapes import Cutter, Shapes, moved, no_shapes, parts, repaired, touching_groups, united
+
+_NEAR = 0.25
+"""In pixels. Closing blunts corners a little, so a lake may stop just short of what cuts it."""
+
+
+class Pieces(NamedTuple):
+    shapes: Shapes
+    cut: NDArray[np.bool_]
+    """Whether each borders on ground that is unknown or does not count."""
+
+    def take(self, which: NDArray[np.bool_]) -> Pieces:
+        return Pieces(self.shapes[which], self.cut[which])
+
+    @classmethod
+    def joined(cls, many: Iterable[Pieces]) -> Pieces:
+        shapes, cut = zip(Pieces(no_shapes(), np.empty(0, bool)), *many)
+        return cls(np.concatenate(shapes), np.concatenate(cut))
+
+
+@dataclass(frozen=True)
+class Tracer:
+    grid: Grid
+    plane: Plane
+    closing: float
+    rivers: Cutter
+    outside: Cutter
+
+    def pieces(self, block: Block) -> tuple[Pieces, Pieces]:
+        """Return the block's whole lakes, and the pieces of those that go on in other blocks."""
+        own, outer = block.own, block.outer
+        lakes = trace(block.classes == WATER, outer.top, outer.left)
+        if not len(lakes):
+            return Pieces.joined([]), Pieces.joined([])
+        if self.closing:
+            to_metres = pixel_frame(self.grid, self.plane, own)
+            lakes = moved(closed(moved(lakes, to_metres), self.closing * SLACK), ~to_metres)
+            # Pixel edges come back a hair off, and must meet seams and nodata exactly.
+            lakes = np.asarray(shapely.transform(lakes, lambda points: points.round(6)))
+        lakes = _trimmed(parts(repaired(lakes))[0], own)
+        unknown = Cutter(repaired(trace(block.classes == UNKNOWN, outer.top, outer.left)))
+        for cutter in (self.rivers, self.outside, unknown):
+            lakes = cutter.cut(lakes)[0]
+        cut = _reach(lakes, self.grid.window, _NEAR)
+        cut |= self.outside.borders(lakes, _NEAR / 100) | unknown.borders(lakes, _NEAR)
+        found, on_seam = Pieces(lakes, cut), _reach(lakes, own, 0)
+        return found.take(~on_seam), found.take(on_seam)
+
+
+def whole_lakes(blocks: Iterable[tuple[Pieces, Pieces]], feedback: Feedback) -> Iterator[Pieces]:
+    waiting = []
+    for whole, partial in blocks:
+        feedback.check()
+        waiting.append(partial)
+        yield whole
+    pieces = Pieces.joined(waiting)
+    waiting.clear()
+    labels = touching_groups(pieces.shapes)
+    feedback.check()
+    lakes = parts(united(pieces.shapes, labels)[0])[0]
+    # Pieces that only share a corner stay apart, so the flags go by place, not by label.
+    marks = shapely.STRtree(shapely.point_on_surface(pieces.shapes[pieces.cut]))
+    cut = np.zeros(len(lakes), bool)
+    cut[marks.query(lakes, predicate="intersects")[0]] = True
+    yield Pieces(lakes, cut)
+
+
+def pixel_frame(grid: Grid, plane: Plane, window: Window) -> Affine:
+    """Return columns and rows as metres on the ground, around the middle of `window`."""
+    column, row = (window.left + window.right) // 2, (window.top + window.bottom) // 2
+    corners = shapely.points([(column, row), (column + 1, row), (column, row + 1)])
+    flat = plane.flattened(moved(corners, grid.to_map))
+    points = shapely.get_coordinates(flat) * plane.scales(flat[:1])
+    (a, d), (b, e) = points[1:] - points[0]
+    return Affine(a, b, 0, d, e, 0) @ Affine.translation(-column, -row)
+
+
+def halo_pixels(grid: Grid, plane: Plane, closing: float) -> int:
+    """Return how far closing reaches where the pixels are smallest."""
+    ninths = grid.window.tiles(max(grid.window.shape) // 3 + 1)
+    frames = [pixel_frame(grid, plane, window) for window in ninths]
+    smallest = min(np.linalg.norm([frame[0:2], frame[3:5]], -2) for frame in frames)
+    return math.ceil(2.2 * closing / float(smallest)) + 1
+
+
+def _trimmed(lakes: Shapes, own: Window) -> Shapes:
+    crossing = _reach(lakes, own, 0)
+    box = shapely.box(own.left, own.top, own.right, own.bottom)
+    lakes[crossing] = shapely.intersection(lakes[crossing], box)
+    return parts(lakes)[0]
+
+
+def _reach(lakes: Shapes, window: Window, near: float) -> NDArray[np.bool_]:
+    """Tell which lakes come to the window's edge, or pass it."""
+    left, top, right, bottom = shapely.bounds(lakes).T
+    inset = [left - window.left, top - window.top, window.right - right, window.bottom - bottom]
+    return np.asarray(np.min(inset, axis=0) <= near)

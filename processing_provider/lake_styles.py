@@ -1,0 +1,37 @@
+"""How layers of lakes look when they are loaded."""
+
+from __future__ import annotations
+
+from qgis.core import (
+    QgsCategorizedSymbolRenderer,
+    QgsFillSymbol,
+    QgsRendererCategory,
+    QgsVectorLayer,
+)
+
+from ..resources import tr
+
+_SKY, _GREEN, _VERMILION, _YELLOW = "86,180,233", "0,158,115", "213,94,0", "240,228,66"
+
+
+def style_lakes(layer: QgsVectorLayer) -> None:
+    """Let the imagery show through, and say in the legend if the lakes are estimates."""
+    is_estimate = 1 in layer.uniqueValues(layer.fields().indexOf("estimate"))
+    name = tr("Estimated lake") if is_estimate else tr("Lake")
+    colour = _GREEN if is_estimate else _SKY
+    categories = [
+        QgsRendererCategory(0, _fill(colour), name),
+        QgsRendererCategory(1, _fill(colour, "dash"), tr("{lake}, partly seen").format(lake=name)),
+    ]
+    layer.setRenderer(QgsCategorizedSymbolRenderer("cut", categories))
+
+
+def _fill(colour: str, outline: str = "solid", opacity: int = 90) -> QgsFillSymbol:
+    return QgsFillSymbol.createSimple(
+        {
+            "color": f"{colour},{opacity}",
+            "outline_color": f"{colour},255",
+            "outline_width": "0.4",
+            "outline_style": outline,
+        }
+    )
