@@ -11,6 +11,7 @@ from ..jobs.errors import FinescaleError
 from ..jobs.feedback import Feedback, Progress
 from ..jobs.values import Extent
 from ..parallel import in_threads
+from ..process import thread_count
 from ..raster.ground import pixel_metres
 from ..superres.resolved import ESTIMATE_TAG
 from ..vector.features import Features
@@ -23,7 +24,8 @@ from .tracing import Pieces, Tracer, halo_pixels, whole_lakes
 from .water import WaterSignal
 
 _BLOCK_SIDE = 1024
-_MOST_HALO = 4500
+_MOST_HALO = 2400
+_PIXELS_AT_ONCE = 100_000_000
 _BATCH_VERTICES = 2_000_000
 
 
@@ -49,7 +51,7 @@ class LakeMapper:
         self._halo = halo_pixels(grid, self._plane, closing)
         if self._halo > _MOST_HALO:
             raise FinescaleError(
-                f"A CLOSING of {closing:g} m spans over 2,000 of these pixels; "
+                f"A CLOSING of {closing:g} m spans over 1,000 of these pixels; "
                 "lower it, or degrade the raster first."
             )
         window, beyond = grid.window, no_shapes()
@@ -59,7 +61,9 @@ class LakeMapper:
             beyond = outside(moved(region, ~grid.to_map), box)
         self._window = window.grown(self._halo).clipped(grid.window)
         rivers = repaired(moved(limits.rivers(self._plane, frame, feedback), ~grid.to_map))
-        self._tracer = Tracer(grid, self._plane, closing, Cutter(rivers), Cutter(beyond))
+        self._tracer = Tracer(
+            grid, self._plane, closing, self._halo, Cutter(rivers), Cutter(beyond)
+        )
 
     def lakes(self, threshold: float) -> Features:
         """Return all the lakes at once, which suits a view rather than a huge scene."""
@@ -81,11 +85,12 @@ class LakeMapper:
             return
         progress = Progress(self._feedback, window.height * window.width, "Mapping lakes", span)
         side = max(_BLOCK_SIDE, 2 * self._halo)
+        threads = min(_PIXELS_AT_ONCE // (side + 2 * self._halo) ** 2 or 1, thread_count())
         with (
             classified_blocks(
                 self._signal, threshold, window, side, self._halo, progress
             ) as blocks,
-            in_threads(self._tracer.pieces, blocks) as pieces,
+            in_threads(self._tracer.pieces, blocks, threads) as pieces,
         ):
             yield from self._gathered(whole_lakes(pieces, self._feedback))
 

@@ -30,6 +30,11 @@ class Block:
     classes: NDArray[np.uint8]
     """The pixels of `outer`."""
 
+    def quarters(self, halo: int) -> Iterator[Block]:
+        for own in self.own.tiles(-(-max(self.own.shape) // 2)):
+            outer = own.grown(halo).clipped(self.outer)
+            yield Block(own, outer, self.classes[outer.within(self.outer).slices])
+
 
 @contextmanager
 def classified_blocks(

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import warnings
+
 import numpy as np
 import shapely
 from affine import Affine
 from numpy.typing import NDArray
+from rasterio.errors import NotGeoreferencedWarning
 from rasterio.features import shapes
 
 from .shapes import Shapes, no_shapes
+
+# Rasterio hides this about its own scratch raster, in a way that fails when threads overlap.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio.features")
 
 
 def trace(mask: NDArray[np.bool_], top: int, left: int) -> Shapes:

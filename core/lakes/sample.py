@@ -32,6 +32,8 @@ class Sample:
     infrared: NDArray[Any]
     greenness: NDArray[Any] | None
     """The normalised difference of green and infrared, if the raster has a green band."""
+    is_fine: bool
+    """Whether the cells are means of many pixels."""
 
 
 def sample_scene(signal: WaterSignal, feedback: Feedback, span: tuple[float, float]) -> Sample:
@@ -55,7 +57,7 @@ def sample_scene(signal: WaterSignal, feedback: Feedback, span: tuple[float, flo
             "check its nodata value, or give THRESHOLD."
         )
     dryness, around, infrared, *greenness = cells[:, np.argsort(cells[0])]
-    return Sample(dryness, around, infrared, greenness[0] if greenness else None)
+    return Sample(dryness, around, infrared, greenness[0] if greenness else None, factor > 4)
 
 
 def _spans(length: int, factor: int) -> list[tuple[int, int]]:

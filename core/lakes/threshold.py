@@ -8,7 +8,7 @@ water to land, where a pixel is half wet, unless dark land sets in before that.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,10 @@ _BINS = 48
 """Between the level of water and that of land."""
 _OPEN_WATER = 0.25
 """How far from the wettest cells towards land open water may lie."""
+_EVEN_WATER = 0.12
+"""How far it may lie over three cells each way. Shadows are seldom that even."""
+_LANDSAT_OFFSET = 4900
+"""The raw numbers of Landsat 8 and of Level 2 start above this, so water seems less dark."""
 _SHOWN_BINS = 200
 
 
@@ -35,6 +39,16 @@ class WaterHistogram:
     threshold: float
     has_water: bool
     """If not, the threshold lies beyond all of the sample."""
+
+
+class _Shape(NamedTuple):
+    peak: float
+    """Water's commonest level."""
+    is_mode: bool
+    """Whether a valley follows that peak."""
+    valley_end: float
+    dark_land: float
+    """Where the histogram has clearly risen from the valley."""
 
 
 def water_histogram(
@@ -62,14 +76,17 @@ def _threshold(sample: Sample) -> float | None:
     level = _quantile(values[land], 0.5)
     if level <= water or not _looks_like_water(sample, wettest, land):
         return None
-    peak, is_mode, dark_land = _shape(values, water, level)
-    is_open = (sample.driest_around < water + _OPEN_WATER * (level - water)).any()
+    shape = _shape(values, water, level)
+    is_open = (sample.driest_around < water + _EVEN_WATER * (level - water)).any()
     # The quartile of a normal distribution lies 0.6745 deviations below its median.
     deviation = (level - _quantile(values[land], 0.25)) / 0.6745
     is_outlier = level - water > deviation * max(4, 13 * _darkness(sample, wettest, land))
-    if not (is_outlier or (is_mode and is_open)):
+    # In fine imagery, what is dark and too small to have open water is a shadow.
+    if not ((is_outlier or shape.is_mode) if is_open else (is_outlier and not sample.is_fine)):
         return None
-    return min(((peak if is_mode else water) + level) / 2, dark_land)
+    halfway = ((shape.peak if shape.is_mode else water) + level) / 2
+    room = max(shape.dark_land - halfway, 0)
+    return min(halfway, shape.valley_end + room)
 
 
 def _land(sample: Sample, water: float) -> slice:
@@ -96,23 +113,22 @@ def _darkness(sample: Sample, cells: slice, land: slice) -> float:
 
 
 def _looks_like_water(sample: Sample, cells: slice, land: slice) -> bool:
-    """The less dark the cells, the more green must vouch for them: soil reflects less of it.
-
-    Raw numbers of Landsat and Sentinel-2 carry an offset, which lifts water to 0.7 of land.
-    """
+    """The less dark the cells, the more green must vouch for them: soil reflects less of it."""
     darkness = _darkness(sample, cells, land)
     greenness = np.nan if sample.greenness is None else _median(sample.greenness[cells])
+    has_offset = _median(sample.infrared[cells]) > _LANDSAT_OFFSET
     if np.isnan(greenness):
-        return darkness < 0.6
+        return darkness < (0.6 if has_offset else 0.45)
     needed = np.interp(darkness, (0.05, 0.15, 0.45), (-0.6, -0.3, -0.05))
-    return bool(darkness < 0.75 and greenness > needed)
+    return bool(darkness < (0.75 if has_offset else 0.45) and greenness > needed)
 
 
-def _shape(values: NDArray[Any], water: float, land: float) -> tuple[float, bool, float]:
-    """Return water's commonest level, whether a valley follows it, and where dark land sets in.
+def _shape(values: NDArray[Any], water: float, land: float) -> _Shape:
+    """Describe the histogram between the levels of water and land.
 
-    Shore pixels spread evenly between water and land. Where the density has doubled from that
-    floor, a pixel is as likely to be dark land as shore.
+    Shore pixels spread evenly between water and land. What rises from that floor is dark land,
+    and little of it can be let in: a scattered pixel of it makes a lake, where a lost shore pixel
+    only moves an outline.
     """
     centres = np.linspace(water, land, _BINS + 1)
     reach = max(2 * (land - water) / _BINS, 2 * _level_step(values))
@@ -122,14 +138,15 @@ def _shape(values: NDArray[Any], water: float, land: float) -> tuple[float, bool
     density = high - low
     open_bins = int(_OPEN_WATER * _BINS)
     peak = int(density[:open_bins].argmax())
-    floor = np.minimum.accumulate(density[peak:])
-    risen = density[peak:] > 2 * floor + 3 * np.sqrt(floor + 1)
-    risen[: open_bins - peak] = False
-    end = int(risen.argmax()) if risen.any() else len(risen) - 1
-    top, valley = density[peak], floor[end]
+    floor = np.minimum.accumulate(density[open_bins:])
+    excess, noise = density[open_bins:] - floor, np.sqrt(floor + 1)
+    end = int(np.append(excess > 0.2 * floor + 3 * noise, True).argmax())
+    last_low = open_bins + np.flatnonzero(excess[:end] <= noise[:end])[-1]
+    top, valley = density[peak], density[peak : open_bins + end].min()
     is_mode = valley < 0.7 * top and top - valley > 3 * np.sqrt(top + valley)
     level = _quantile(values[low[peak] : high[peak]], 0.5) if top else water
-    return level, bool(is_mode), float(centres[peak + end])
+    rise = centres[min(open_bins + end, _BINS)]
+    return _Shape(level, bool(is_mode), float(centres[last_low]), float(rise))
 
 
 def _level_step(values: NDArray[Any]) -> float:

@@ -19,12 +19,14 @@ from numpy.typing import NDArray
 from ..jobs.feedback import Feedback
 from ..raster.grid import Grid
 from ..raster.windows import Window
-from .closing import closed
+from .closing import closed, despeckled
 from .mask import UNKNOWN, WATER, Block
 from .outlines import trace
 from .plane import SLACK, Plane
 from .shapes import Cutter, Shapes, moved, no_shapes, parts, repaired, touching_groups, united
 
+_SMALLEST_SPLIT = 128
+_MOST_WORK = 100_000
 _NEAR = 0.25
 """In pixels. Closing blunts corners a little, so a lake may stop just short of what cuts it."""
 
@@ -48,28 +50,45 @@ class Tracer:
     grid: Grid
     plane: Plane
     closing: float
+    halo: int
     rivers: Cutter
     outside: Cutter
 
     def pieces(self, block: Block) -> tuple[Pieces, Pieces]:
         """Return the block's whole lakes, and the pieces of those that go on in other blocks."""
-        own, outer = block.own, block.outer
-        lakes = trace(block.classes == WATER, outer.top, outer.left)
-        if not len(lakes):
+        own, water = block.own, block.classes == WATER
+        if not water.any():
             return Pieces.joined([]), Pieces.joined([])
-        if self.closing:
-            to_metres = pixel_frame(self.grid, self.plane, own)
-            lakes = moved(closed(moved(lakes, to_metres), self.closing * SLACK), ~to_metres)
-            # Pixel edges come back a hair off, and must meet seams and nodata exactly.
-            lakes = np.asarray(shapely.transform(lakes, lambda points: points.round(6)))
-        lakes = _trimmed(parts(repaired(lakes))[0], own)
-        unknown = Cutter(repaired(trace(block.classes == UNKNOWN, outer.top, outer.left)))
+        if self._is_busy(own, water):
+            whole, partial = zip(*map(self.pieces, block.quarters(self.halo)))
+            return Pieces.joined(whole), Pieces.joined(partial)
+        lakes = _trimmed(parts(repaired(self._closed(water, block)))[0], own)
+        rim = own.grown(1).clipped(block.outer)
+        gaps = block.classes[rim.within(block.outer).slices] == UNKNOWN
+        unknown = Cutter(repaired(trace(gaps, rim.top, rim.left)))
         for cutter in (self.rivers, self.outside, unknown):
             lakes = cutter.cut(lakes)[0]
         cut = _reach(lakes, self.grid.window, _NEAR)
         cut |= self.outside.borders(lakes, _NEAR / 100) | unknown.borders(lakes, _NEAR)
         found, on_seam = Pieces(lakes, cut), _reach(lakes, own, 0)
         return found.take(~on_seam), found.take(on_seam)
+
+    def _is_busy(self, own: Window, water: NDArray[np.bool_]) -> bool:
+        """Buffering costs more than in step with a shape's corners, so such blocks are split."""
+        if not self.closing or max(own.shape) < max(_SMALLEST_SPLIT, 4 * self.halo):
+            return False
+        return bool(np.count_nonzero(water[1:] != water[:-1]) * max(self.halo, 4) > _MOST_WORK)
+
+    def _closed(self, water: NDArray[np.bool_], block: Block) -> Shapes:
+        top, left, *_ = block.outer
+        if not self.closing:
+            return trace(water, top, left)
+        frame, metres = pixel_frame(self.grid, self.plane, block.own), self.closing * SLACK
+        across, down = (metres / math.hypot(*step) for step in frame.column_vectors[:2])
+        lakes = moved(trace(despeckled(water, across, down), top, left), frame)
+        lakes = moved(closed(lakes, metres), ~frame)
+        # Pixel edges come back a hair off, and must meet seams and nodata exactly.
+        return np.asarray(shapely.transform(lakes, lambda points: points.round(6)))
 
 
 def whole_lakes(blocks: Iterable[tuple[Pieces, Pieces]], feedback: Feedback) -> Iterator[Pieces]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -103,8 +104,10 @@ def write_batches(
     """As `write_features`, for a layer that comes in one or more parts, each written in turn."""
     final = Path(os.path.abspath(output))
     driver = driver_of(output)
+    # A GeoPackage's layers may start with neither punctuation nor gpkg.
+    name = re.sub(r"^(\W|gpkg)+", "", final.stem) or "layer"
     options = {
-        "layer": final.stem,
+        "layer": name if driver == "GPKG" else final.stem,
         "driver": driver,
         "geometry_type": geometry_type,
         "promote_to_multi": geometry_type.startswith("Multi"),
@@ -114,11 +117,11 @@ def write_batches(
         add_layer(
             final,
             lambda draft: _write(batches, draft, options),
-            lambda draft, package: _write(_parts(draft, final.stem), package, options),
+            lambda draft, package: _write(_parts(draft, name), package, options),
             feedback,
         )
         if len(pyogrio.list_layers(final)) > 1:
-            return f"{final}{LAYER_MARK}{final.stem}"
+            return f"{final}{LAYER_MARK}{name}"
     else:
         parts = _SHAPEFILE_PARTS if driver == "ESRI Shapefile" else ()
         with staged(output, feedback, companions=[final.stem + part for part in parts]) as draft:

@@ -17,7 +17,7 @@ from rasters import UTM, Recorder, read, write
 
 import finescale
 from finescale import CancelledError, FinescaleError
-from finescale.core.lakes import mapping
+from finescale.core.lakes import mapping, tracing
 
 
 def wet(*rectangles, shape=(60, 80)):
@@ -87,6 +87,19 @@ def test_blocks_give_what_the_whole_array_gives(mapped, monkeypatch, seed, share
     assert difference is None or difference.area <= 0.02 * shapely.area(expected).sum()
     # Where two shores only just meet, the chords that stand for arcs decide.
     assert abs(len(lakes) - len(expected)) <= (closing > 10) * (1 + len(expected) // 20)
+
+
+@pytest.mark.parametrize("pixel", [0.25, 1])
+def test_speckled_fine_imagery_closes_as_its_polygons_would(mapped, tmp_path, monkeypatch, pixel):
+    monkeypatch.setattr(tracing, "_MOST_WORK", 0)
+    rows, columns = np.indices((400, 400)) - 200
+    shore = np.random.default_rng(0).normal(150, 2, rows.shape)
+    water, transform = np.hypot(rows, 1.5 * columns) < shore, Affine(pixel, 0, LEFT, 0, -pixel, TOP)
+    water[:, 190:200] = False
+    found = shapes(water.view(np.uint8), water, transform=transform)
+    grown = shapely.union_all([shapely.geometry.shape(patch).buffer(10) for patch, _ in found])
+    (lake,) = mapped(scene(tmp_path / "fine.tif", water, transform=transform)).geometries
+    assert (lake ^ grown.buffer(-10)).area < 0.005 * lake.area
 
 
 @pytest.mark.parametrize("nodata", [0, None])
