@@ -26,10 +26,19 @@ def style_lakes(layer: QgsVectorLayer) -> None:
     layer.setRenderer(QgsCategorizedSymbolRenderer("cut", categories))
 
 
-def _fill(colour: str, outline: str = "solid", opacity: int = 90) -> QgsFillSymbol:
+def style_verdicts(layer: QgsVectorLayer) -> None:
+    categories = [
+        QgsRendererCategory("hit", _fill(_SKY), tr("Hit")),
+        QgsRendererCategory("false", _fill(_VERMILION), tr("False lake")),
+        QgsRendererCategory("missed", _fill(_YELLOW), tr("Missed lake")),
+    ]
+    layer.setRenderer(QgsCategorizedSymbolRenderer("status", categories))
+
+
+def _fill(colour: str, outline: str = "solid") -> QgsFillSymbol:
     return QgsFillSymbol.createSimple(
         {
-            "color": f"{colour},{opacity}",
+            "color": f"{colour},90",
             "outline_color": f"{colour},255",
             "outline_width": "0.4",
             "outline_style": outline,

@@ -7,10 +7,12 @@ from typing import Any
 
 from .job import Job
 from .parameters import Kind, declare
+from .strata import report_field
 from .superres import MODELS, device_field, model_file_field
 from .values import RasterInput, VectorInput
 
 INDICES = ("nir", "ndwi", "mndwi")
+SQUARE_METRES = {"m2": 1.0, "ha": 1e4, "km2": 1e6}
 
 
 def _band_field(label: str, use: str, advanced: bool = True) -> Any:
@@ -123,3 +125,120 @@ class DetectLakes(Job):
     swir: int | None = _band_field("Shortwave-infrared band (1.6 µm)", "For mndwi.")
     model_file: str | None = model_file_field()
     device: str = device_field()
+
+
+@dataclass(frozen=True)
+class Assessment:
+    precision: float = declare(Kind.NUMBER, "Precision")
+    recall: float = declare(Kind.NUMBER, "Recall")
+    f1: float = declare(Kind.NUMBER, "F1")
+    ap: float = declare(Kind.NUMBER, "Average precision")
+    ar: float = declare(Kind.NUMBER, "Average recall")
+    af1: float = declare(Kind.NUMBER, "Average F1")
+    best_min_area: float | None = declare(Kind.NUMBER, "Best smallest lake (m²)")
+    pr_auc: float = declare(Kind.NUMBER, "Area under the precision-recall curve")
+    count: int = declare(Kind.INTEGER, "Number of lakes")
+    reference_count: int = declare(Kind.INTEGER, "Number of reference lakes")
+    splits: int = declare(Kind.INTEGER, "Reference lakes mapped as several")
+    merges: int = declare(Kind.INTEGER, "Lakes that join several reference lakes")
+    baseline_af1: float | None = declare(Kind.NUMBER, "Average F1 of the baseline")
+    baseline_count: int | None = declare(Kind.INTEGER, "Number of lakes in the baseline")
+    output: str | None = declare(Kind.VECTOR_OUTPUT, "Hits, false and missed lakes")
+    report: str | None = declare(Kind.REPORT_OUTPUT, "Report")
+
+
+@dataclass(frozen=True)
+class AssessLakes(Job):
+    """Score a map of lakes against a reference map, and beside a baseline.
+
+    Precision is the share of mapped lakes within the tolerance of a reference lake, and recall
+    the share of reference lakes within it of a mapped one. AP, AR and AF1 are their means, and
+    F1's, over tolerances from 0 in steps of 5 m.
+
+    The report adds tolerances out to 90 m, a sweep of the smallest lake size, counts and size
+    distributions. For the sweep, detect lakes down to 40 m². Where the maps cover different
+    ground, give the ground that they share as the region of interest.
+    """
+
+    name = "assesslakes"
+    title = "Assess lakes"
+    runner = "lakes.assess:assess_lakes"
+    result = Assessment
+
+    input: VectorInput = declare(Kind.VECTOR, "Mapped lakes", "The polygons to score.")
+    reference: VectorInput = declare(Kind.VECTOR, "Reference lakes", "The polygons taken as true.")
+    baseline: VectorInput | None = declare(
+        Kind.VECTOR,
+        "Baseline lakes",
+        "A second map to score beside the first, such as the one from native imagery.",
+        None,
+    )
+    tolerance: float = declare(
+        Kind.NUMBER,
+        "Tolerance (m)",
+        "How far apart two outlines may be and still count as the same lake.",
+        30.0,
+        minimum=0,
+        maximum=1000,
+    )
+    min_area: float = _min_area_field("Smaller lakes, mapped or reference, are not scored.")
+    exclude: VectorInput | None = _exclude_field()
+    exclude_width: float = _exclude_width_field()
+    roi: VectorInput | None = _roi_field()
+    output: str | None = declare(
+        Kind.VECTOR_OUTPUT, "Hits, false and missed lakes", "The layer to write.", None
+    )
+    report: str | None = report_field()
+
+
+@dataclass(frozen=True)
+class SizeFit:
+    count: int = declare(Kind.INTEGER, "Number of lakes")
+    alpha: float | None = declare(Kind.NUMBER, "Power-law exponent")
+    alpha_error: float | None = declare(Kind.NUMBER, "Standard error of the exponent")
+    onset_m2: float | None = declare(Kind.NUMBER, "Onset of the power law (m²)")
+    tail_count: int | None = declare(Kind.INTEGER, "Number of lakes from the onset up")
+    likelihood_ratio: float | None = declare(Kind.NUMBER, "Evidence against an exponential")
+    p_value: float | None = declare(Kind.NUMBER, "p-value of that evidence")
+    report: str | None = declare(Kind.REPORT_OUTPUT, "Report")
+
+
+@dataclass(frozen=True)
+class LakeSizes(Job):
+    """Draw the distribution of lake sizes, and fit a power law to the large lakes.
+
+    Polygons are measured on the ground, each part as one lake. A table gives its areas in a
+    field, as numbers or as text. The exponent is that of the density; the survival curve's is one
+    less. With fewer than 50 lakes, nothing is fitted.
+    """
+
+    name = "lakesizes"
+    title = "Lake size distribution"
+    runner = "lakes.sizes:lake_sizes"
+    result = SizeFit
+
+    input: VectorInput = declare(
+        Kind.VECTOR, "Lakes", "Polygons, or a table of areas.", geometries=("polygon", "none")
+    )
+    area_field: str | None = declare(
+        Kind.FIELD,
+        "Area field",
+        "By default polygons are measured, and a table's one field with area in its name is read.",
+        None,
+    )
+    area_unit: str = declare(
+        Kind.CHOICE,
+        "Unit of the field",
+        "With m2, a field whose name ends in a unit, such as area_km2, is read in that unit.",
+        "m2",
+        choices=tuple(SQUARE_METRES),
+    )
+    compare: tuple[VectorInput, ...] | None = declare(
+        Kind.VECTOR,
+        "Compare with",
+        "More layers or tables, shown beside the first in the report.",
+        None,
+        many=True,
+        geometries=("polygon", "none"),
+    )
+    report: str | None = report_field()

@@ -2,16 +2,74 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
+import shapely
 from numpy.typing import NDArray
+
+from ..jobs.errors import FinescaleError
+from ..jobs.feedback import Feedback
+from ..jobs.values import VectorInput
+from ..vector.features import Features
+from .shapes import parts, repaired
 
 ESTIMATE_NOTE = (
     "Lakes from super-resolved imagery are a model's estimate: use them for counts and size "
     "distributions, not for one lake's position or area."
 )
+OWN_FIELDS = ("estimate", "mmu_m2")
+"""What `detectlakes` records that other jobs read."""
+
 _SLIVER_M2 = 1e-4
+
+
+@dataclass(frozen=True)
+class Inventory:
+    name: str
+    areas: NDArray[np.float64]
+    """In true square metres."""
+    is_estimate: bool = False
 
 
 def is_large_enough(areas: NDArray[np.float64], min_area: float) -> NDArray[np.bool_]:
     """Rounding neither drops a lake of just the size, nor makes a lake of a hairline."""
     return areas >= max(min_area * (1 - 1e-7), _SLIVER_M2)
+
+
+def single_lakes(layer: Features, label: str, feedback: Feedback) -> Features:
+    """Return each part of each feature as one valid lake."""
+    polygons, origin = parts(layer.geometries)
+    if len(layer) and not len(polygons):
+        raise FinescaleError(f"{label} holds no polygons; choose a layer of lake outlines.")
+    lakes = Features(repaired(polygons), layer.crs, layer.take(origin).fields)
+    has_area = shapely.area(lakes.geometries) > 0
+    counts = np.bincount(origin[has_area], minlength=len(layer))
+    if several := np.count_nonzero(counts > 1):
+        feedback.info(f"{label}: each part is one lake (features with several: {several:,}).")
+    if without := np.count_nonzero(counts == 0):
+        feedback.warn(f"{label}: features with no area are left out ({without:,}).")
+    return lakes.take(has_area)
+
+
+def number_field(layer: Features, name: str) -> NDArray[Any] | None:
+    """Return one of `OWN_FIELDS`, unless another program's layer uses the name for text."""
+    values = layer.fields.get(name)
+    return values if values is not None and values.size and values.dtype.kind in "biuf" else None
+
+
+def holds_estimates(layer: Features) -> bool:
+    marks = number_field(layer, "estimate")
+    return marks is not None and bool((marks == 1).any())
+
+
+def distinct_names(layers: Sequence[VectorInput]) -> list[str]:
+    """Return names for a legend. Files in different folders often share one."""
+    counts = Counter(given.label for given in layers)
+    return [
+        given.label if counts[given.label] == 1 else f"{given.label} ({number})"
+        for number, given in enumerate(layers, 1)
+    ]

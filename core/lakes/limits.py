@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import shapely
-from pyproj import Transformer
+from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 
 from ..jobs.errors import FinescaleError
@@ -19,7 +19,8 @@ from .shapes import Shapes, no_shapes, parts, repaired
 
 _LINE = shapely.GeometryType.LINESTRING
 _MARGIN = 0.1
-_SEGMENTS_ACROSS = 200
+_SEGMENTS_AROUND = 1000
+_WIDEST_DEGREES = 40
 
 
 @dataclass(frozen=True)
@@ -80,21 +81,38 @@ def _polygons(shapes: Shapes) -> Shapes:
 def _brought(layer: Features, plane: Plane, frame: Any) -> Shapes:
     """Reproject what is near `frame`: far ground may not fit the CRS, and long edges bend."""
     shapes = layer.geometries
-    if layer.crs is None or layer.crs.equals(plane.source, ignore_axis_order=True):
+    if (
+        not len(shapes)
+        or layer.crs is None
+        or layer.crs.equals(plane.source, ignore_axis_order=True)
+    ):
         return np.asarray(shapes[shapely.intersects(_widened(*frame.bounds), shapes)])
-    try:
-        back = Transformer.from_crs(plane.source, layer.crs, always_xy=True)
-        left, bottom, right, top = back.transform_bounds(*frame.bounds)
-    except ProjError:
-        return layer.to_crs(plane.source).geometries
-    spans = [(left, right)] if left < right else [(left, 180), (-180, right)]
-    near = shapely.union_all([_widened(start, bottom, end, top) for start, end in spans])
+    near = _footprint(frame, plane.source, layer.crs) or _widened(*shapely.total_bounds(shapes))
     shapely.prepare(near)
     shapes = shapes[shapely.intersects(near, shapes)]
-    crossing = ~shapely.contains(near, shapes)
+    crossing = ~shapely.covers(near, shapes)
     shapes[crossing] = shapely.intersection(shapes[crossing], near)
-    longest = max(top - bottom, *(end - start for start, end in spans)) / _SEGMENTS_ACROSS
-    return Features(shapely.segmentize(shapes, longest), layer.crs).to_crs(plane.source).geometries
+    shapes = shapely.segmentize(shapes, near.length / _SEGMENTS_AROUND)
+    return Features(shapes, layer.crs).to_crs(plane.source).geometries
+
+
+def _footprint(frame: Any, source: CRS, target: CRS) -> Any:
+    """Return a box around `frame` in another CRS, or None if it is too wide for that CRS."""
+    try:
+        west, _, east, _ = _bounds(frame, source, source.geodetic_crs)
+        if not target.is_geographic and (east - west) % 361 > _WIDEST_DEGREES:
+            return None
+        left, bottom, right, top = _bounds(frame, source, target)
+    except ProjError:
+        return None
+    if not np.isfinite([left, bottom, right, top]).all():
+        return None
+    spans = [(left, right)] if left < right else [(left, 180.0), (-180.0, right)]
+    return shapely.union_all([_widened(start, bottom, end, top) for start, end in spans])
+
+
+def _bounds(frame: Any, source: CRS, target: Any) -> tuple[float, float, float, float]:
+    return Transformer.from_crs(source, target, always_xy=True).transform_bounds(*frame.bounds)
 
 
 def _widened(left: float, bottom: float, right: float, top: float) -> Any:

@@ -1,0 +1,129 @@
+"""Lake areas from a field of a table, as people and spreadsheets write them."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..jobs.errors import FinescaleError
+from ..jobs.feedback import Feedback
+from ..jobs.lakes import SQUARE_METRES
+from ..jobs.values import VectorInput
+from ..vector.features import Features, read_features
+
+_NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "-")
+_SPACES = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3})")
+_UNIT_ENDINGS = {
+    "km2": r"km2|sq_?km|km_?sq|skm",
+    "ha": r"(?<![a-z])(ha|hectares?)|areaha",
+    "m2": r"(?<![a-z])(m2|sq_?m)|aream2",
+}
+
+
+def read_table(given: VectorInput) -> Features:
+    """Read any layer. A CSV file's rows keep their places, so that messages can name a line."""
+    if not given.source.lower().endswith((".csv", ".tsv")):
+        return read_features(given)
+    # OGR would drop the cells past the header's, which hides a decimal comma taken for a separator.
+    csv.field_size_limit(2**31 - 1)
+    try:
+        with open(given.source, encoding="utf-8-sig", errors="replace", newline="") as file:
+            header = next((line for line in file if line.strip(" ,;\t\r\n")), "")
+            file.seek(0)
+            marks = [mark for mark in "\t;,|" if mark in re.sub(r'"[^"]*"', "", header)]
+            rows = list(csv.reader(file, delimiter=marks[0] if marks else ";"))
+    except (OSError, csv.Error) as error:
+        raise FinescaleError(f"{given.label} cannot be read as a table; check its path.") from error
+    if "\0" in header:
+        raise FinescaleError(f"{given.label} is not in UTF-8; save it again as CSV in UTF-8.")
+    return _columns([[cell.strip() for cell in row] for row in rows], given.label)
+
+
+def _columns(rows: list[list[str]], label: str) -> Features:
+    top = next((place for place, row in enumerate(rows) if any(row)), None)
+    if top is None:
+        raise FinescaleError(f"{label} is empty; choose a table with a header row and areas.")
+    names, rows[top] = rows[top], []
+    for line, row in enumerate(rows, 1):
+        if any(row[len(names) :]):
+            raise FinescaleError(
+                f"Line {line} of {label} has more cells than its header on line {top + 1}; remove "
+                "any title above the header, and quote numbers that hold commas."
+            )
+    fields = {
+        name if names.index(name) == place else f"{name} ({place + 1})": np.array(
+            [row[place] if place < len(row) else "" for row in rows], object
+        )
+        for place, name in enumerate(names)
+    }
+    return Features(np.full(len(rows), None), None, fields)
+
+
+def find_field(table: Features, wanted: str | None) -> str | None:
+    """Return the field of this name in any case, or with none wanted, the one that says area."""
+    if wanted in table.fields:
+        return wanted
+    if wanted is None:
+        found = [name for name in table.fields if "area" in name.lower()]
+    else:
+        found = [name for name in table.fields if name.lower() == wanted.strip().lower()]
+    return found[0] if len(found) == 1 else None
+
+
+def named_unit(field: str) -> str | None:
+    name = re.sub(r"[\W_]+", "_", field.lower().replace("²", "2").replace("^", "")).strip("_")
+    found = (unit for unit, ending in _UNIT_ENDINGS.items() if re.search(f"({ending})$", name))
+    return next(found, None)
+
+
+def field_areas(
+    table: Features, field: str, unit: str, label: str, feedback: Feedback
+) -> NDArray[np.float64]:
+    """Return the positive areas in square metres. Rows that are wholly blank count for nothing."""
+    values = table.fields[field]
+    if values.dtype.kind not in "iuf":
+        values = _numbers([_text(value) for value in values], f"{field} of {label}")
+    usable = np.isfinite(values) & (values > 0)
+    others = [column[~usable] for column in table.fields.values()]
+    if lacking := sum(any(map(_text, row)) for row in zip(*others)):
+        feedback.warn(f"{label}: rows with no positive {field} are left out ({lacking:,}).")
+    return np.asarray(values[usable], np.float64) * SQUARE_METRES[unit]
+
+
+def _text(value: Any) -> str:
+    return "" if value is None or value != value else str(value).strip()
+
+
+def _numbers(texts: Sequence[str], column: str) -> NDArray[np.float64]:
+    """Read a column with one decimal mark: the one with which all of it reads as numbers."""
+    cells = ["nan" if text.lower() in _NO_VALUE else _SPACES.sub("", text) for text in texts]
+    points, commas = _read(cells, ".", ","), _read(cells, ",", ".")
+    if len(points) < len(cells) > len(commas):
+        row = max(len(points), len(commas))
+        raise FinescaleError(
+            f"Row {row + 1} in {column} holds {texts[row][:40]!r}, which does not read as a number "
+            "like those above it; correct or remove it."
+        )
+    if len(points) == len(commas) and (marked := [text for text in texts if "," in text]):
+        raise FinescaleError(
+            f"The comma in {marked[0]!r} (row {texts.index(marked[0]) + 1} in {column}) could mark "
+            "decimals or thousands; write the areas with a decimal point and no thousands marks."
+        )
+    return np.array(points if len(points) == len(cells) else commas, np.float64)
+
+
+def _read(cells: Sequence[str], decimal: str, thousands: str) -> list[float]:
+    """Return the numbers up to the first cell that is none."""
+    whole = rf"\d*|[1-9]\d{{0,2}}(\{thousands}\d{{3}})+"
+    number = re.compile(rf"nan|[+-]?(?=\{decimal}?\d)({whole})(\{decimal}\d*)?([eE][+-]?\d+)?")
+    numbers = []
+    for cell in cells:
+        if not number.fullmatch(cell):
+            break
+        numbers.append(float(cell.replace(thousands, "").replace(decimal, ".")))
+    return numbers

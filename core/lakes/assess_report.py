@@ -1,0 +1,213 @@
+"""The report of `assesslakes`: a map and its baseline, side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from ..reports.figures import COLOURS, Picture, draw, literal
+from ..reports.page import Report, Section
+from ..reports.tables import Table
+from .inventory import Inventory
+from .matching import is_within
+from .power_law import fit_power_law
+from .scores import CURVE_METRES, SWEEP_AREAS, Comparison, tolerances
+from .size_report import (
+    SIZE_COLUMNS,
+    bin_edges,
+    distribution_picture,
+    fit_table,
+    histograms,
+    legend,
+    size_cells,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MEASURES = ("Precision", "Recall", "F1")
+_REFERENCE_COLOUR = "#222222"
+_SHARES = (-0.03, 1.03)
+
+
+def assessment_report(maps: Sequence[Comparison], notes: Sequence[str]) -> Report:
+    """`maps` holds the input's comparison, then the baseline's if there is one."""
+    inventories = [*(one.mapped for one in maps), maps[0].reference]
+    colours = [*COLOURS[: len(maps)], _REFERENCE_COLOUR]
+    fits = [fit_power_law(lakes.areas) for lakes in inventories]
+    sizes: list[Table | Picture] = [
+        _count_table(maps),
+        distribution_picture(inventories, fits, colours),
+        _hit_picture(maps, colours),
+        fit_table(inventories, fits),
+    ]
+    sections = [
+        Section("Scores", [_score_table(maps), _error_table(maps)]),
+        Section("Counts and sizes", sizes),
+        Section("By tolerance", [_tolerance_picture(maps), _tolerance_table(maps)]),
+        Section(
+            "By smallest lake", [_sweep_picture(maps), _pr_picture(maps), *map(_sweep_table, maps)]
+        ),
+    ]
+    title = f"Lakes of {maps[0].mapped.name} against {maps[0].reference.name}"
+    return Report(title, [*_findings(maps), *notes], sections)
+
+
+def _findings(maps: Sequence[Comparison]) -> list[str]:
+    own = maps[0]
+    lead = (
+        f"For lakes of {own.min_area:,.0f} m² or more, {own.mapped.name} has an average F1 of "
+        f"{own.average.f1:.3f}"
+    )
+    for baseline in maps[1:]:
+        gain = own.average.f1 - baseline.average.f1
+        lead += f", against {baseline.average.f1:.3f} for {baseline.mapped.name} ({gain:+.3f})"
+    (count, true_count), (hits, found) = own.counts, (int(side.sum()) for side in own.hits)
+    findings = [
+        f"{lead}.",
+        f"Within {own.tolerance:g} m, it finds {found:,} of the {true_count:,} reference lakes, "
+        f"and {count - hits:,} of its {count:,} lakes are false. Its count is off by "
+        f"{100 * (count / true_count - 1):+.1f} %.",
+    ]
+    if own.best_min_area is not None:
+        findings.append(
+            f"F1 is highest when its lakes under {own.best_min_area:,.0f} m² are dropped."
+        )
+    return findings
+
+
+def _score_table(maps: Sequence[Comparison]) -> Table:
+    tolerance = maps[0].tolerance
+    caption = (
+        f"Lakes of {maps[0].min_area:,.0f} m² or more in both maps. Precision, recall and F1 are "
+        f"at {tolerance:g} m; AP, AR and AF1 are their means up to that, in 5 m steps from 0."
+    )
+    rows = [[one.mapped.name, *one.average, *one.score] for one in maps]
+    return Table(caption, ["Layer", "AP", "AR", "AF1", *_MEASURES], rows)
+
+
+def _error_table(maps: Sequence[Comparison]) -> Table:
+    rows = []
+    for one in maps:
+        (count, true_count), (hits, found) = one.counts, (int(side.sum()) for side in one.hits)
+        tallies = (count, _excess(count, true_count), hits, count - hits, true_count - found)
+        rows.append([one.mapped.name, *tallies, *one.splits_and_merges])
+    caption = (
+        f"The same lakes; the reference has {maps[0].counts[1]:,}. A split is a reference lake "
+        "that touches several mapped ones, and a merge a mapped lake that touches several of the "
+        "reference."
+    )
+    columns = ["Layer", "Lakes", "Count error (%)", "Hits", "False", "Missed", "Splits", "Merges"]
+    return Table(caption, columns, rows)
+
+
+def _count_table(maps: Sequence[Comparison]) -> Table:
+    total = len(maps[0].reference.areas)
+    rows = [
+        [lakes.name, len(lakes.areas), _excess(len(lakes.areas), total), *size_cells(lakes)]
+        for lakes in (*(one.mapped for one in maps), maps[0].reference)
+    ]
+    rows[-1][2] = None
+    return Table("Lakes of every size.", ["Layer", "Lakes", "Count error (%)", *SIZE_COLUMNS], rows)
+
+
+def _excess(count: int, true_count: int) -> float:
+    return 100 * (count / true_count - 1)
+
+
+def _tolerance_table(maps: Sequence[Comparison]) -> Table:
+    metres = tolerances(max(CURVE_METRES, maps[0].tolerance))
+    curves = [one.curve(metres).tolist() for one in maps]
+    rows = [
+        [f"{tolerance:g}", *(value for score in scores for value in score)]
+        for tolerance, *scores in zip(metres, *curves)
+    ]
+    columns = [*_MEASURES, *(f"Baseline's {name}" for name in ("precision", "recall", "F1"))]
+    return Table("The figure's values.", ["Tolerance (m)", *columns[: 3 * len(maps)]], rows)
+
+
+def _sweep_table(one: Comparison) -> Table:
+    rows = [
+        [round(area), *full, *truncated]
+        for area, full, truncated in zip(SWEEP_AREAS, one.full_sweep, one.truncated_sweep)
+    ]
+    columns = [f"{name}, {sweep}" for sweep in ("full", "truncated") for name in _MEASURES]
+    return Table(f"The sweep of {one.mapped.name}.", ["Smallest lake (m²)", *columns], rows)
+
+
+def _hit_picture(maps: Sequence[Comparison], colours: Sequence[str]) -> Picture:
+    def true_lakes(one: Comparison) -> Inventory:
+        hit = is_within(one.nearest(0, 0)[0], one.tolerance)
+        return replace(one.mapped, areas=one.mapped.areas[hit])
+
+    def paint(figure: Figure) -> None:
+        axes, shown = figure.subplots(), [*map(true_lakes, maps), maps[0].reference]
+        histograms(axes, shown, colours, bin_edges(shown))
+        legend(figure, axes)
+
+    caption = f"Only the mapped lakes within {maps[0].tolerance:g} m of a reference lake."
+    return draw(caption, paint, 2.3)
+
+
+def _tolerance_picture(maps: Sequence[Comparison]) -> Picture:
+    metres = tolerances(max(CURVE_METRES, maps[0].tolerance))
+
+    def paint(figure: Figure) -> None:
+        row = figure.subplots(1, 3, sharey=True)
+        _panels(row, maps, metres, [one.curve(metres) for one in maps], maps[0].tolerance)
+        row[1].set_xlabel("Tolerance (m)")
+        legend(figure, row[0])
+
+    caption = "Scores as the tolerance widens. The dotted line is the one chosen."
+    return draw(caption, paint, 2.5)
+
+
+def _sweep_picture(maps: Sequence[Comparison]) -> Picture:
+    def paint(figure: Figure) -> None:
+        full, truncated = figure.subplots(2, 3, sharex=True, sharey=True)
+        full[0].set_xscale("log")
+        mark = max(maps[0].min_area, SWEEP_AREAS[0])
+        _panels(full, maps, SWEEP_AREAS, [one.full_sweep for one in maps], mark)
+        _panels(truncated, maps, SWEEP_AREAS, [one.truncated_sweep for one in maps], mark)
+        for one, colour in zip(maps, COLOURS):
+            if one.best_min_area is not None:
+                full[2].plot(one.best_min_area, one.full_sweep[:, 2].max(), "o", color=colour)
+        full[0].set_ylabel("Full")
+        truncated[0].set_ylabel("Truncated")
+        truncated[1].set_xlabel("Smallest lake (m²)")
+        legend(figure, full[0])
+
+    best = " and ".join(
+        f"{one.best_min_area:,.0f} m² for {one.mapped.name}" for one in maps if one.best_min_area
+    )
+    caption = (
+        "Full: small lakes are dropped from the map, which is scored against every reference lake. "
+        "Truncated: they are dropped from both. The dotted line is the size chosen."
+    )
+    return draw(caption + f" F1 peaks at {best}." * bool(best), paint, 4.2)
+
+
+def _pr_picture(maps: Sequence[Comparison]) -> Picture:
+    def paint(figure: Figure) -> None:
+        full, truncated = figure.subplots(1, 2, sharex=True, sharey=True)
+        for one in maps:
+            for axes, sweep in ((full, one.full_sweep), (truncated, one.truncated_sweep)):
+                axes.plot(sweep[:, 1], sweep[:, 0], ".-", label=literal(one.mapped.name[:60]))
+        full.set(title="Full", xlabel="Recall", ylabel="Precision", xlim=_SHARES, ylim=_SHARES)
+        truncated.set(title="Truncated", xlabel="Recall")
+        legend(figure, full)
+
+    areas = " and ".join(f"{one.area_under_curve:.3f} for {one.mapped.name}" for one in maps)
+    return draw(f"Precision against recall. The area under the full curve is {areas}.", paint, 2.8)
+
+
+def _panels(
+    row: Sequence[Axes], maps: Sequence[Comparison], x: Any, curves: Sequence[Any], mark: float
+) -> None:
+    for place, (axes, measure) in enumerate(zip(row, _MEASURES)):
+        for one, curve in zip(maps, curves):
+            axes.plot(x, curve[:, place], ".-", ms=3, lw=1.2, label=literal(one.mapped.name[:60]))
+        axes.axvline(mark, color="#999999", linestyle=":", linewidth=1)
+        axes.set(title=measure, ylim=_SHARES)

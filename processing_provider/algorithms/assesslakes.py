@@ -1,0 +1,18 @@
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from qgis.core import QgsMapLayer
+
+from ...core.jobs.lakes import AssessLakes, Assessment
+from ..algorithm import JobAlgorithm
+from ..lake_styles import style_verdicts
+
+
+class AssessLakesAlgorithm(JobAlgorithm):
+    job = AssessLakes
+    section = "Lakes"
+    keywords = "accuracy,precision,recall,f1,validation,reference,minimum mapping unit,water"
+
+    def style(self, output: str, result: Assessment) -> Callable[[QgsMapLayer], None] | None:
+        return style_verdicts if output == "OUTPUT" else None

@@ -1,0 +1,8 @@
+from ...core.jobs.lakes import LakeSizes
+from ..algorithm import JobAlgorithm
+
+
+class LakeSizesAlgorithm(JobAlgorithm):
+    job = LakeSizes
+    section = "Lakes"
+    keywords = "power law,pareto,size distribution,abundance,histogram,survival,area,water"
