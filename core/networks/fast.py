@@ -10,6 +10,9 @@ follow from that form and hold for any weights:
 - whatever flows out of a pixel flows into a valid neighbour, so each band keeps its mean;
 - the flows around a feature cancel, so deblurring does not shift it;
 - the reach is finite, so tiles with a halo join exactly.
+
+How blurred an image is can hardly be told from one neighbourhood, so the network is also given
+the whole scene's sharpness, which scales some of its weights.
 """
 
 from __future__ import annotations
@@ -20,9 +23,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+_MIDDLE, _SPREAD = 3.03, 0.25
+"""These take the sharpness of a typical sensor to -1, and that of a block average to 1."""
+
 
 def _convolution(inputs: int, outputs: int) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
+
+
+def _scaled(features: Tensor, weight: Tensor, gains: Tensor) -> Tensor:
+    """Convolve, with each image's own gain on each input channel."""
+    if len(gains) == 1:
+        return functional.conv2d(features, (weight * gains).to(weight.dtype), padding=1)
+    return functional.conv2d(features * gains.to(features.dtype), weight, padding=1)
 
 
 class _Block(nn.Module):
@@ -31,9 +44,8 @@ class _Block(nn.Module):
         self.first = _convolution(width, width)
         self.second = _convolution(width, width)
 
-    def forward(self, features: Tensor) -> Tensor:
-        residual: Tensor = self.second(self.first(features).relu_())
-        return residual.add_(features)
+    def forward(self, features: Tensor, gains: Tensor) -> Tensor:
+        return _scaled(self.first(features).relu_(), self.second.weight, gains).add_(features)
 
 
 class FastNet(nn.Module):
@@ -49,31 +61,38 @@ class FastNet(nn.Module):
         # One pixel for each convolution on the longest path, the differences and the flows.
         self.halo = 2 * blocks + 4
         self.stem = _convolution(2 * bands, width)
-        self.body = nn.Sequential(*(_Block(width) for _ in range(blocks)))
+        self.stem_slope = nn.Parameter(torch.zeros_like(self.stem.weight))
+        self.gain_slopes = nn.Parameter(torch.zeros(blocks + 2, width))
+        self.body = nn.ModuleList(_Block(width) for _ in range(blocks))
         self.potential = _convolution(width, bands)
         self.texture = _convolution(width, bands * scale * scale)
         nn.init.zeros_(self.potential.weight)
         nn.init.zeros_(self.texture.weight)
 
-    def forward(self, pixels: Tensor, valid: Tensor | None = None) -> Tensor:
-        """Map (N, bands, H, W) to (N, bands, H * scale, W * scale)."""
-        change, texture = self.parts(pixels, valid)
+    def forward(self, pixels: Tensor, sharpness: Tensor, valid: Tensor | None = None) -> Tensor:
+        """Map (N, bands, H, W) to (N, bands, H * scale, W * scale). `sharpness` is (N,)."""
+        change, texture = self.parts(pixels, sharpness, valid)
         level = (pixels + change).repeat_interleave(self.scale**2, dim=1)
         return functional.pixel_shuffle(level + texture, self.scale)
 
-    def parts(self, pixels: Tensor, valid: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def parts(
+        self, pixels: Tensor, sharpness: Tensor, valid: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Return the change of each pixel's mean, and the texture inside it before its shuffle.
 
         Differences and flows stay in float32 whatever the precision of the convolutions.
         """
+        hint = ((sharpness - _MIDDLE) / _SPREAD).clamp(-3, 2).reshape(-1, 1, 1, 1)
+        gains = 1 + hint * self.gain_slopes[:, None, :, None, None]
         open_edges = None if valid is None else _pair(valid, torch.logical_and)
         steps = _pair(pixels, torch.sub)
         if open_edges is not None:
             steps = steps.where(open_edges, 0)
-        steps = steps.to(self.stem.weight.dtype, memory_format=torch.channels_last)
-        features = self.body(self.stem(steps))
+        features = self._stem(steps, hint)
+        for block, block_gains in zip(self.body, gains):
+            features = block(features, block_gains)
 
-        potential = self.potential(features)
+        potential = _scaled(features, self.potential.weight, gains[-2])
         flow = _pair(potential.to(torch.float32, memory_format=torch.contiguous_format), torch.sub)
         if open_edges is not None:
             flow = flow.where(open_edges, 0)
@@ -83,7 +102,17 @@ class FastNet(nn.Module):
 
         weight = self.texture.weight.unflatten(0, (self.bands, -1))
         centred = (weight - weight.mean(dim=1, keepdim=True)).flatten(0, 1)
-        return change, functional.conv2d(features, centred, padding=1)
+        return change, _scaled(features, centred, gains[-1])
+
+    def _stem(self, steps: Tensor, hint: Tensor) -> Tensor:
+        weight = self.stem.weight
+        if len(hint) == 1:
+            weight = (weight + hint * self.stem_slope).to(weight.dtype)
+        else:
+            weight = torch.cat((weight, self.stem_slope), dim=1)
+            steps = torch.cat((steps, steps * hint), dim=1)
+        steps = steps.to(weight.dtype, memory_format=torch.channels_last)
+        return functional.conv2d(steps, weight, padding=1)
 
 
 def _pair(image: Tensor, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:

@@ -24,7 +24,7 @@ class Figures:
     centres: NDArray[np.float64]
     """The mean."""
     steps: NDArray[np.float64]
-    """The mean absolute difference between neighbours; that of the other bands, or 1, if it is 0."""
+    """The mean absolute difference between neighbours. A flat band takes the others', or 1."""
     sharpnesses: NDArray[np.float64]
     """The log of how much stronger the finest detail is than slightly coarser; NaN if unknown."""
 

@@ -35,7 +35,7 @@ class NetworkUpscaler:
 
     def estimate(self, tile: Tile, wanted: list[int]) -> Iterator[NDArray[Any]]:
         change, texture = self._run(tile)
-        steps = tile.steps.astype(tile.values.dtype)
+        steps = tile.figures.steps.astype(tile.values.dtype)
         for band in wanted:
             valid = None if tile.valid is None else tile.valid[band]
             level = tile.values[band] + change[band] * steps[band]
@@ -52,13 +52,14 @@ class NetworkUpscaler:
         order = np.resize(np.arange(len(tile.values)), self.bands)
         centres, steps = (
             figure[order, None, None].astype(tile.values.dtype)
-            for figure in (tile.centres, tile.steps)
+            for figure in (tile.figures.centres, tile.figures.steps)
         )
         pixels = ((tile.values[order] - centres) / steps).astype(np.float32, copy=False)
         try:
             with self._turn, torch.inference_mode():
                 valid = None if tile.valid is None else self._batch(tile.valid[order])
-                change, texture = self._network.parts(self._batch(pixels), valid)
+                sharpness = torch.tensor([tile.figures.sharpness], device=self._device)
+                change, texture = self._network.parts(self._batch(pixels), sharpness, valid)
                 inner = texture[0].permute(1, 2, 0)[tile.inner.slices]
                 return change[0].cpu().numpy(), inner.cpu()
         except RuntimeError as error:

@@ -15,9 +15,9 @@ from ..raster.base import Derived, Raster, groups_of, refuse_unblendable
 from ..raster.patch import Patch, repeat_pixels
 from ..raster.windows import Window
 from . import gaps
+from .figures import Figures
 from .interpolation import REACH, area_taps, enlarge
 from .means import clip_keeping_means, conserve
-from .units import neighbour_step, typical_value
 from .upscaler import Tile, Upscaler
 
 ESTIMATE_TAG = "FINESCALE_ESTIMATE"
@@ -47,8 +47,7 @@ class SuperResolved(Derived):
         self._conserve, self._tile = conserve, tile or _TILE
         self._margin = (model.scale != scale) + REACH * conserve
         self._groups = groups_of(source.data_bands, model.bands)
-        sample = [(patch.values, patch.mask) for patch in source.sample]
-        self._centres, self._steps = typical_value(sample), neighbour_step(sample)
+        self._figures = Figures.of([(patch.values, patch.mask) for patch in source.sample])
         self.grid = source.grid.finer(scale)
         # Larger reads would bring memory, and no speed.
         self.read_side = _TILE * scale * min(-(-self._tile // _TILE), max(8 // scale, 1))
@@ -120,8 +119,8 @@ class SuperResolved(Derived):
         if patch.valid is not None:
             values = gaps.fill_gaps(values, patch.valid)
         inner = window.grown(self._margin).clipped(outer)
-        centres, steps = self._centres[context], self._steps[context]
-        tile = Tile(values, patch.valid, inner.within(outer), centres, steps, self.encoding.limits)
+        figures = self._figures.select(context)
+        tile = Tile(values, patch.valid, inner.within(outer), figures, self.encoding.limits)
 
         stored = np.empty((len(places), *window.finer(self._scale).shape), self.encoding.dtype)
         kept = window.within(inner).finer(self._scale)

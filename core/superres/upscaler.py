@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ..raster.patch import repeat_pixels
 from ..raster.windows import Window
 from . import gaps
+from .figures import Figures
 from .interpolation import REACH, apply_taps, cubic_taps
 from .means import SPREAD_REACH, spread_excess
 
@@ -24,10 +25,8 @@ class Tile:
     valid: NDArray[np.bool_] | None
     inner: Window
     """The part of `values` that is wanted."""
-    centres: NDArray[np.float64]
-    """Each band's typical value in the whole scene."""
-    steps: NDArray[np.float64]
-    """Each band's mean neighbour difference in the whole scene."""
+    figures: Figures
+    """What is known of these bands in the whole scene."""
     limits: tuple[float, float]
     """The range that the result must fit in."""
 

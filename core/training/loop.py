@@ -65,10 +65,10 @@ def train(
 def relative_error(network: nn.Module, batch: Batch, floor: float = 0.0) -> Tensor:
     """Return the squared error over valid ground as a share of bicubic's, per pair and band."""
     device = next(network.parameters()).device
-    coarse, valid, fine, bicubic = (torch.from_numpy(part).to(device) for part in batch)
+    coarse, sharpness, valid, fine, bicubic = (torch.from_numpy(part).to(device) for part in batch)
     precision = compute_type(device)
     with torch.autocast(device.type, precision, enabled=precision != torch.float32):
-        estimate = network(coarse, valid)
+        estimate = network(coarse, sharpness, valid)
     scale = fine.shape[-1] // coarse.shape[-1]
     error = nn.functional.avg_pool2d((estimate - fine).square(), scale)
     return (error * valid).sum(dim=(2, 3)) / valid.sum(dim=(2, 3)) / (bicubic + floor)
@@ -81,7 +81,7 @@ def gain_over_bicubic(network: nn.Module, batch: Batch) -> float:
 
 
 class _Optimiser:
-    """Muon, which takes matrices, over flat views of the convolution kernels."""
+    """Muon, which takes matrices, over flat views of the weights."""
 
     def __init__(self, network: nn.Module, recipe: Recipe) -> None:
         self._kernels = list(network.parameters())

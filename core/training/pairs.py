@@ -10,15 +10,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..superres.degradation import BOX_MTF, reach, sensor_matrix
-from ..superres.interpolation import cubic_matrix
-from ..superres.units import neighbour_step
+from ..superres.degradation import BOX_MTF, reach, sensor_kernel, sensor_matrix
+from ..superres.figures import Figures
+from ..superres.interpolation import apply_taps, cubic_matrix
 
 _BLURRIEST = 0.15
 _TYPICAL = 0.3
 _UNBLURRED_SHARE = 0.35
 _MASKED_SHARE = 0.08
-_NOISY_SHARE = 0.15
+_NOISY_SHARE = 0.1
+_MEASURED_BLURS = (_BLURRIEST, _TYPICAL, 0.45, BOX_MTF)
+_SHARPNESS_JITTER = 0.05
+"""Keeps the network from knowing a scene by its sharpness."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Batch(NamedTuple):
     """Pairs in units of each band's neighbour step, with bicubic's squared error per band."""
 
     coarse: NDArray[np.float32]
+    sharpness: NDArray[np.float32]
     valid: NDArray[np.bool_]
     fine: NDArray[np.float32]
     bicubic_error: NDArray[np.float32]
@@ -55,29 +59,32 @@ class PairSampler:
         self._margin = reach(scale, _BLURRIEST)
         self._cubic = cubic_matrix(size, scale).astype(np.float32)
         self._scenes = [s for s in scenes if min(s.pixels.shape[1:]) >= size * scale]
-        self._steps = [_coarse_step(scene, scale) for scene in self._scenes]
+        self._figures = [_figures_by_blur(scene, scale) for scene in self._scenes]
         self._chances = _chances_by_place(self._scenes)
 
     def batch(self, count: int, rng: np.random.Generator, mtf: float | None = None) -> Batch:
         """Draw `count` pairs: clean ones at `mtf`, or else with varied blur, noise and gaps."""
         pairs = [self._pair(rng, mtf) for _ in range(count)]
-        coarse, fine = (np.stack(side) for side in zip(*pairs))
+        coarse, sharpness, fine = (np.stack(side) for side in zip(*pairs))
         error = np.square(self._cubic @ coarse @ self._cubic.T - fine).mean(axis=(2, 3))
         valid = np.ones(coarse.shape, bool)
         if mtf is None:
+            sharpness += rng.normal(0, _SHARPNESS_JITTER, count)
             for index in np.flatnonzero(rng.random(count) < _MASKED_SHARE):
                 valid[index] = _gaps(coarse.shape[1:], rng)
-        return Batch(coarse, valid, fine, error)
+        return Batch(coarse, sharpness.astype(np.float32), valid, fine, error)
 
     def _pair(
         self, rng: np.random.Generator, mtf: float | None
-    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    ) -> tuple[NDArray[np.float32], float, NDArray[np.float32]]:
         index, fine = self._patch(rng)
         scene = self._scenes[index]
         order = np.resize(rng.permutation(len(fine)), self._bands)
-        fine, step = fine[order], self._steps[index][order, None, None]
+        figures = [measured.select(order) for measured in self._figures[index]]
 
         blur = _random_mtf(rng) if mtf is None else mtf
+        sharpness = float(np.interp(blur, _MEASURED_BLURS, [f.sharpness for f in figures]))
+        fine, step = fine[order], figures[-1].steps[:, None, None].astype(np.float32)
         sensor = sensor_matrix(self._size, self._scale, blur, self._margin).astype(np.float32)
         coarse = sensor @ fine @ sensor.T
         if mtf is None and rng.random() < _NOISY_SHARE:
@@ -87,7 +94,7 @@ class PairSampler:
             coarse = np.rint(coarse)
         inner = slice(self._margin, -self._margin)
         centre = coarse.mean(axis=(1, 2), keepdims=True)
-        return (coarse - centre) / step, (fine[:, inner, inner] - centre) / step
+        return (coarse - centre) / step, sharpness, (fine[:, inner, inner] - centre) / step
 
     def _patch(self, rng: np.random.Generator) -> tuple[int, NDArray[np.float32]]:
         """Return a wholly valid patch with its margin, mirrored where the scene ends."""
@@ -109,9 +116,19 @@ class PairSampler:
         return index, patch[:, :: rng.choice((1, -1)), :: rng.choice((1, -1))]
 
 
-def _coarse_step(scene: Scene, scale: int) -> NDArray[np.float32]:
-    coarse = scene.reduced(scale).pixels
-    return neighbour_step([(coarse, np.isfinite(coarse))]).astype(np.float32)
+def _figures_by_blur(scene: Scene, scale: int) -> list[Figures]:
+    """Measure the middle of a scene as it would be seen at each of `_MEASURED_BLURS`."""
+    middle = (
+        slice(max(n // 2 - 80 * scale, 0), n // 2 + 80 * scale) for n in scene.pixels.shape[1:]
+    )
+    pixels = scene.pixels[(slice(None), *middle)]
+    figures = []
+    for mtf in _MEASURED_BLURS:
+        taps = sensor_kernel(scale, mtf)[None]
+        coarse = np.stack([apply_taps(band, taps, scale) for band in pixels])
+        coarse = np.rint(coarse) if scene.whole_numbers else coarse
+        figures.append(Figures.of([(coarse, np.isfinite(coarse))]))
+    return figures
 
 
 def _chances_by_place(scenes: Sequence[Scene]) -> NDArray[np.float64]:

@@ -11,7 +11,9 @@ from finescale.core.networks.fast import FastNet
 from finescale.core.networks.modelfile import load_model
 from finescale.core.superres import network as running
 from finescale.core.superres.catalogue import shipped_file
-from finescale.core.superres.units import neighbour_step
+from finescale.core.superres.figures import Figures
+
+SOFT = torch.tensor([2.8])
 
 
 @pytest.fixture
@@ -25,19 +27,27 @@ def network():
 
 def test_it_commutes_with_a_change_of_units(network):
     pixels = torch.rand(1, 2, 20, 20)
-    torch.testing.assert_close(network(pixels * 7 + 3), network(pixels) * 7 + 3, atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        network(pixels * 7 + 3, SOFT), network(pixels, SOFT) * 7 + 3, atol=1e-4, rtol=0
+    )
 
 
 def test_it_keeps_the_sum_over_valid_ground_and_ignores_the_rest(network):
     pixels, valid = torch.rand(1, 2, 20, 20), torch.rand(1, 2, 20, 20) > 0.2
-    result = torch.nn.functional.avg_pool2d(network(pixels.where(valid, torch.nan), valid), 3)
+    result = torch.nn.functional.avg_pool2d(network(pixels.where(valid, torch.nan), SOFT, valid), 3)
     sums = (image.where(valid, 0).sum(dim=(2, 3)) for image in (result, pixels))
     torch.testing.assert_close(*sums)
 
 
+def test_a_batch_gives_what_its_images_give_alone(network):
+    pixels, sharpness = torch.rand(2, 2, 20, 20), torch.tensor([2.6, 3.3])
+    alone = torch.cat([network(pixels[[n]], sharpness[[n]]) for n in range(2)])
+    torch.testing.assert_close(network(pixels, sharpness), alone, atol=1e-4, rtol=0)
+
+
 def test_the_halo_is_exactly_its_reach(network):
     pixels = torch.rand(1, 2, 41, 41, requires_grad=True)
-    network(pixels)[..., 60:63, 60:63].square().sum().backward()
+    network(pixels, SOFT)[..., 60:63, 60:63].square().sum().backward()
     assert (pixels.grad.nonzero()[:, 2:] - 20).abs().max() == network.halo
 
 
@@ -46,9 +56,13 @@ def test_the_engine_gives_the_plain_forward_pass(tmp_path, monkeypatch, native):
     if not native:
         monkeypatch.setattr(running, "compute_type", lambda device: torch.float32)
     pixels = imagery(150, 160).astype("float32")
-    step = neighbour_step([(pixels, pixels > 0)]).astype("float32")[:, None, None]
+    figures = Figures.of([(pixels, pixels > 0)])
+    sharpness = torch.tensor([figures.sharpness])
+    step = figures.steps.astype("float32")[:, None, None]
     with torch.no_grad():
-        forward = load_model(shipped_file("fast", 4)).network(torch.from_numpy(pixels / step)[None])
+        forward = load_model(shipped_file("fast", 4)).network(
+            torch.from_numpy(pixels / step)[None], sharpness
+        )
     source = write(tmp_path / "in.tif", pixels)
     results = [
         read(finescale.superresolve(source, tmp_path / "out.tif", tile=tile, device="cpu").output)

@@ -156,10 +156,10 @@ def small_device(monkeypatch):
     def limit(pixels):
         parts = FastNet.parts
 
-        def limited(network, batch, valid):
+        def limited(network, batch, *more):
             if batch[0, 0].numel() > pixels:
                 raise torch.OutOfMemoryError("CUDA out of memory.")
-            return parts(network, batch, valid)
+            return parts(network, batch, *more)
 
         monkeypatch.setattr(FastNet, "parts", limited)
 

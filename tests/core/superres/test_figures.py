@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from rasters import imagery
+from scipy.ndimage import gaussian_filter
+
+from finescale.core.superres.figures import Figures
+
+
+def figures(pixels):
+    return Figures.of([(pixels, np.isfinite(pixels))])
+
+
+def test_steps_and_centres_count_only_valid_pixels():
+    pixels = np.array([[[1.0, 3.0, np.nan], [2.0, 8.0, 6.0]], np.full((2, 3), 5.0)])
+    assert figures(pixels).centres.tolist() == [4, 5]
+    assert figures(pixels).steps == pytest.approx([16 / 5, 16 / 5])
+
+
+def test_sharpness_falls_with_blur_and_ignores_units():
+    pixels = imagery(120, 120).astype(float)
+    blurred = [figures(gaussian_filter(pixels, (0, s, s))).sharpness for s in (0, 0.5, 0.8)]
+    assert blurred == sorted(blurred, reverse=True)
+    assert figures(pixels * 1e-4 - 0.2).sharpness == pytest.approx(blurred[0], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "pixels", [np.ones((1, 1, 1)), np.ones((2, 30, 30)), np.full((1, 9, 9), np.nan)]
+)
+def test_a_scene_that_tells_nothing_still_has_usable_figures(pixels):
+    measured = figures(pixels)
+    assert np.isfinite([*measured.centres, *1 / measured.steps, measured.sharpness]).all()
