@@ -116,6 +116,7 @@ class JobAlgorithm(QgsProcessingAlgorithm):
         except FinescaleError as error:
             # Raised here, it would reach scripts only as "there were errors".
             self._refusal = error
+        self._to_load = context.layersToLoadOnCompletion()
         return True
 
     def processAlgorithm(
@@ -124,6 +125,10 @@ class JobAlgorithm(QgsProcessingAlgorithm):
         context: QgsProcessingContext,
         feedback: QgsProcessingFeedback,
     ) -> dict[str, Any]:
+        # As a background task this gets a new context, whose list replaces the one just filled.
+        for source, details in self._to_load.items():
+            if not context.willLoadLayerOnCompletion(source):
+                context.addLayerToLoadOnCompletion(source, details)
         try:
             if self._refusal is not None:
                 raise self._refusal

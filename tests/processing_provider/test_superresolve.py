@@ -5,13 +5,17 @@ import time
 
 import numpy as np
 import pytest
-from in_qgis import Listener, enlarged_copy, pixels, qgis_process, run
+from in_qgis import Listener, enlarged_copy, pixels, qgis_process, run, wait_until
 from qgis.core import (
+    QgsApplication,
     QgsContrastEnhancement,
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
     QgsMultiBandColorRenderer,
+    QgsProcessingAlgRunnerTask,
+    QgsProcessingContext,
     QgsProcessingException,
+    QgsProcessingOutputLayerDefinition,
     QgsRasterLayer,
     QgsRasterRange,
     QgsRectangle,
@@ -120,6 +124,22 @@ def test_the_result_opens_with_the_inputs_style_now_and_later(algorithm, styled,
     output = run(algorithm, load=True, INPUT=styled, SCALE=2, OUTPUT="TEMPORARY_OUTPUT")["OUTPUT"]
     assert look(loaded(project, output)) == ((4, 3, 2), 123, 4567)
     assert look(QgsRasterLayer(output)) == ((4, 3, 2), 123, 4567)
+
+
+def test_a_background_task_loads_its_result_styled(styled, project):
+    context, feedback, ended = QgsProcessingContext(), Listener(), []
+    context.setProject(project)
+    algorithm = QgsApplication.processingRegistry().algorithmById("finescale:degrade")
+    output = QgsProcessingOutputLayerDefinition("TEMPORARY_OUTPUT", project)
+    values = {"INPUT": styled.id(), "OUTPUT": output}
+    task = QgsProcessingAlgRunnerTask(algorithm, values, context, feedback)
+    task.executed.connect(lambda succeeded, results: ended.append(results))
+    QgsApplication.taskManager().addTask(task)
+    wait_until(lambda: ended)
+    details = context.layersToLoadOnCompletion()[ended[0]["OUTPUT"]]
+    layer = QgsRasterLayer(ended[0]["OUTPUT"], options=QgsRasterLayer.LayerOptions(False))
+    details.postProcessor().postProcessLayer(layer, context, feedback)
+    assert look(layer) == ((4, 3, 2), 123, 4567)
 
 
 def test_the_style_follows_reordered_bands(styled, project, tmp_path):
