@@ -54,5 +54,7 @@ def has_zero_fill(corners: Iterable[NDArray[Any]], sample: Iterable[NDArray[Any]
     """
     if all(corner.any() for corner in corners):
         return False
-    levels = np.unique(np.concatenate([block[block != 0] for block in sample]))
-    return levels.size >= _LEVELS_OF_IMAGERY
+    blocks = list(sample)
+    levels = np.unique(np.concatenate([block[block != 0] for block in blocks]))
+    # One or two bands with few levels are more likely a mask, in which zero means something.
+    return levels.size >= (2 if len(blocks[0]) >= 3 else _LEVELS_OF_IMAGERY)
