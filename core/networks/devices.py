@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -35,9 +36,19 @@ def compute_type(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if usable else torch.float32
 
 
-def is_out_of_memory(error: RuntimeError) -> bool:
-    """Tell whether PyTorch ran out of memory. Only CUDA has an exception type for that."""
-    text = str(error).lower()
-    return isinstance(error, torch.OutOfMemoryError) or any(
-        phrase in text for phrase in ("out of memory", "can't allocate memory")
-    )
+def use_threads(count: int) -> None:
+    """Set how many cores this thread's operations take. Setting it anew would clear caches."""
+    if torch.get_num_threads() != count:
+        torch.set_num_threads(count)
+
+
+@contextmanager
+def as_memory_error() -> Iterator[None]:
+    """Raise MemoryError if PyTorch runs out. Only CUDA has an exception type for that."""
+    try:
+        yield
+    except RuntimeError as error:
+        phrases = ("out of memory", "can't allocate memory")
+        if isinstance(error, torch.OutOfMemoryError) or any(p in str(error) for p in phrases):
+            raise MemoryError from error
+        raise

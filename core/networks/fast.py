@@ -23,6 +23,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .base import Network
+
 _MIDDLE, _SPREAD = 3.03, 0.25
 """These take the sharpness of a typical sensor to -1, and that of a block average to 1."""
 
@@ -48,16 +50,11 @@ class _Block(nn.Module):
         return _scaled(self.first(features).relu_(), self.second.weight, gains).add_(features)
 
 
-class FastNet(nn.Module):
+class FastNet(Network):
     """Residual blocks between neighbour differences and a mean-keeping output."""
 
     def __init__(self, scale: int, bands: int = 4, width: int = 32, blocks: int = 4) -> None:
-        super().__init__()
-        if not (2 <= scale <= 10 and 1 <= bands <= 16 and 1 <= width <= 256 and 0 <= blocks <= 32):
-            raise ValueError("The network's size is out of range.")
-        self.scale = scale
-        self.bands = bands
-        self.settings = {"width": width, "blocks": blocks}
+        super().__init__(scale, bands, width=width, blocks=blocks)
         # One pixel for each convolution on the longest path, the differences and the flows.
         self.halo = 2 * blocks + 4
         self.stem = _convolution(2 * bands, width)

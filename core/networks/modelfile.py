@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,65 +13,123 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from ..jobs.errors import FinescaleError
-from .fast import FastNet
-from .registry import ARCHITECTURES
+from .base import Network, PaperNet
+from .needs import Needs, usual_tile
+from .registry import ARCHITECTURES, architecture_of
 
 FORMAT_VERSION = 1
+MOST_BYTES = 2 * 10**9
+FOREIGN_ENDINGS = (".pth", ".pt", ".ckpt", ".onnx")
 
 
 @dataclass(frozen=True)
 class Model:
     """A network with its weights, on the CPU in float32."""
 
-    network: FastNet
+    network: Network
     name: str
     sha256: str
     """The hash of the whole file."""
     metadata: Mapping[str, str]
+    needs: Needs | None
+    """None for a network that takes any units, and whose tiles join exactly."""
 
 
-def save_model(path: Path, network: FastNet, name: str, credit: str, training: str) -> None:
+def needs_of(network: PaperNet, band_names: Sequence[str] = ()) -> Needs:
+    tile = usual_tile(network.scale, network.overlap)
+    return Needs(tile, network.overlap, band_names=tuple(band_names))
+
+
+def save_model(
+    path: Path,
+    network: Network,
+    name: str,
+    credit: str,
+    training: str,
+    band_names: Sequence[str] = (),
+) -> None:
+    """Write a model file. `band_names` lets a raster's bands be put in the order of training."""
     tensors = {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
     metadata = {
         "format_version": str(FORMAT_VERSION),
         "name": name,
-        "architecture": next(k for k, kind in ARCHITECTURES.items() if kind is type(network)),
+        "architecture": architecture_of(network),
         "settings": json.dumps(network.settings),
         "scale": str(network.scale),
         "bands": str(network.bands),
-        "value_range": "any",
-        "tiling": json.dumps({"halo": network.halo}),
         "credits": credit,
         "training": training,
         "checksum": _checksum(tensors),
     }
+    if not isinstance(network, PaperNet):
+        metadata.update(value_range="any", tiling=json.dumps({"halo": network.halo}))
+    else:
+        needs = needs_of(network, band_names)
+        metadata.update(
+            value_range=json.dumps({"stretch": needs.stretch, "clip": needs.clip}),
+            tiling=json.dumps({"tile": needs.tile, "overlap": needs.overlap, "sigma": needs.sigma}),
+            band_names=json.dumps(needs.band_names),
+        )
     save_file(tensors, path, metadata)
+
+
+def is_own_file(path: Path) -> bool:
+    """Tell a file to be read by `load_model`, sound or not, from someone else's weights."""
+    if path.suffix.lower() in FOREIGN_ENDINGS:
+        return False
+    try:
+        with safe_open(path, "pt") as file:
+            return "checksum" in (file.metadata() or {})
+    except (SafetensorError, OSError):
+        return True
 
 
 def load_model(path: Path) -> Model:
     """Read a model file. Nothing in it is run as code."""
-    if not path.is_file():
-        raise FinescaleError(f"The model file {path.name} does not exist; check the path.")
+    sha256 = file_hash(path)
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
             _check_format(path, metadata)
             tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-        if _checksum(tensors) != metadata["checksum"]:
-            raise ValueError("checksum")
-        if not all(torch.isfinite(tensor).all() for tensor in tensors.values()):
-            raise ValueError("weights")
-        network = ARCHITECTURES[metadata["architecture"]](
-            int(metadata["scale"]), int(metadata["bands"]), **json.loads(metadata["settings"])
-        )
-        network.load_state_dict(tensors)
+        network, needs = _build(metadata, tensors)
     except (SafetensorError, KeyError, ValueError, TypeError, RuntimeError) as error:
         raise FinescaleError(
             f"The model file {path.name} is damaged or is not a safetensors file; "
             "get a fresh copy of it."
         ) from error
-    sha256 = hashlib.sha256(path.read_bytes()).hexdigest()
-    return Model(network.eval(), metadata.get("name", path.stem), sha256, metadata)
+    return Model(network.eval(), metadata.get("name", path.stem), sha256, metadata, needs)
+
+
+def file_hash(path: Path) -> str:
+    """Return a model file's SHA-256, after checking that it is there and of a sane size."""
+    if not path.is_file():
+        raise FinescaleError(f"The model file {path.name} does not exist; check the path.")
+    if path.stat().st_size > MOST_BYTES:
+        raise FinescaleError(f"The model file {path.name} is over the limit of 2 GB; use another.")
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _build(
+    metadata: Mapping[str, str], tensors: dict[str, torch.Tensor]
+) -> tuple[Network, Needs | None]:
+    if _checksum(tensors) != metadata["checksum"]:
+        raise ValueError("checksum")
+    if not all(torch.isfinite(tensor).all() for tensor in tensors.values()):
+        raise ValueError("weights")
+    network = ARCHITECTURES[metadata["architecture"]](
+        int(metadata["scale"]), int(metadata["bands"]), **json.loads(metadata["settings"])
+    )
+    network.load_state_dict(tensors)
+    if not isinstance(network, PaperNet):
+        return network, None
+    parts = (json.loads(metadata[key]) for key in ("value_range", "tiling", "band_names"))
+    value_range, tiling, band_names = parts
+    return network, Needs(**value_range, **tiling, band_names=band_names)
 
 
 def _check_format(path: Path, metadata: Mapping[str, str]) -> None:

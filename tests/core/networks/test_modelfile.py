@@ -70,6 +70,12 @@ def test_wrong_metadata_is_refused(tmp_path, changes, cause):
         load_model(relabelled(tmp_path / "m.safetensors", **changes))
 
 
+@pytest.mark.parametrize("scale", [2, 3])
+def test_a_model_of_another_scale_is_refused(sample, tmp_path, scale):
+    with pytest.raises(finescale.FinescaleError, match="set SCALE to 4"):
+        finescale.superresolve(sample, tmp_path / "out.tif", model_file=SHIPPED, scale=scale)
+
+
 def test_a_pickle_is_never_loaded(tmp_path):
     torch.save(FastNet(4).state_dict(), tmp_path / "m.pth")
     with pytest.raises(finescale.FinescaleError, match="not a safetensors file"):

@@ -1,0 +1,70 @@
+"""Layers that several architectures share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+MIDDLE = 0.5
+"""Subtracted from the input and added to the output, so that the layers work around zero."""
+
+
+def convolution(inputs: int, outputs: int, size: int = 3) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, size, padding=size // 2)
+
+
+def stages(scale: int) -> list[int]:
+    """Return the prime factors that a scale is reached by, as 2 and 5 for 10."""
+    factor = next((prime for prime in (2, 3, 5, 7) if scale % prime == 0), None)
+    return [] if factor is None else [factor, *stages(scale // factor)]
+
+
+def shuffling(width: int, scale: int, activation: Callable[[], nn.Module]) -> nn.Sequential:
+    """Enlarge by sub-pixel convolutions."""
+    return nn.Sequential(
+        *(
+            nn.Sequential(convolution(width, width * step**2), nn.PixelShuffle(step), activation())
+            for step in stages(scale)
+        )
+    )
+
+
+def bicubic(pixels: Tensor, scale: int) -> Tensor:
+    """Enlarge by Catmull-Rom, which PyTorch uses only when asked to antialias."""
+    return functional.interpolate(pixels, scale_factor=scale, mode="bicubic", antialias=True)
+
+
+class Residual(nn.Sequential):
+    """Layers whose result is added to their input."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        residual = features
+        for layer in self:
+            residual = layer(residual)
+        return features + residual
+
+
+class GlobalAttention(nn.Module):
+    """GAM: a gate across channels at each pixel, then a gate from two 7 x 7 convolutions."""
+
+    def __init__(self, width: int, reduction: int = 4) -> None:
+        super().__init__()
+        narrow = max(width // reduction, 1)
+        # A 1 x 1 convolution is the paper's perceptron over channels, without the transposes.
+        self.channel = nn.Sequential(
+            convolution(width, narrow, 1), nn.ReLU(), convolution(narrow, width, 1), nn.Sigmoid()
+        )
+        self.spatial = nn.Sequential(
+            convolution(width, narrow, 7), nn.ReLU(), convolution(narrow, width, 7), nn.Sigmoid()
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        gated: Tensor = features * self.channel(features)
+        spatial: Tensor = self.spatial(gated)
+        return gated * spatial
+
+
+def attention(width: int, wanted: bool) -> nn.Module:
+    return GlobalAttention(width) if wanted else nn.Identity()
