@@ -52,7 +52,7 @@ class SetupEngine(Job):
     extras: tuple[str, ...] | None = declare(
         Kind.CHOICE,
         "Extra libraries",
-        "research: spandrel and the model hub's client. gpu: Triton. cluster: Dask.",
+        "research: others' models, perceptual losses and LPIPS. gpu: Triton. cluster: Dask.",
         None,
         choices=EXTRAS,
         many=True,

@@ -27,9 +27,10 @@ def model_file_field() -> Any:
     return declare(
         Kind.FILE,
         "Model file",
-        "A Finescale model file, used instead of the model above.",
+        "Used instead of the model above: a Finescale model, PyTorch weights such as Real-ESRGAN "
+        "or SwinIR, or an ONNX file.",
         None,
-        file_filter="Model files (*.safetensors);;All files (*)",
+        file_filter="Model files (*.safetensors *.pth *.pt *.ckpt *.onnx);;All files (*)",
         advanced=True,
     )
 

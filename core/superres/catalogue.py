@@ -19,8 +19,7 @@ def load_upscaler(model: str, model_file: str | None, scale: int, device: str) -
     """Return the model in `model_file`, or else the named one. Only a network imports PyTorch."""
     if model == "bicubic" and model_file is None:
         return Bicubic(scale)
-    from ..networks.modelfile import load_model
-    from .network import NetworkUpscaler
+    from .loading import load_file
 
     path = shipped_file(model, scale) if model_file is None else Path(model_file)
-    return NetworkUpscaler(load_model(path), device)
+    return load_file(path, scale, device)

@@ -1,4 +1,4 @@
-"""A trained network as an `Upscaler`."""
+"""The `fast` architecture as an `Upscaler`."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..networks.devices import compute_type, is_out_of_memory, pick_device
-from ..networks.modelfile import Model
+from ..networks.devices import as_memory_error, compute_type, pick_device, use_threads
+from ..networks.fast import FastNet
 from .means import SPREAD_REACH, spread_excess
 from .upscaler import Tile
 
@@ -20,22 +20,22 @@ from .upscaler import Tile
 class NetworkUpscaler:
     """On a CPU each thread runs its own tile on one core; threads take turns on a GPU."""
 
-    def __init__(self, model: Model, device: str) -> None:
+    def __init__(self, network: FastNet, name: str, sha256: str, device: str) -> None:
         self._device = pick_device(device)
-        self._network = model.network.to(self._device, compute_type(self._device))
+        self._network = network.to(self._device, compute_type(self._device))
         self._turn: AbstractContextManager[Any] = (
             nullcontext() if self._device.type == "cpu" else threading.Lock()
         )
         if self._device.type == "cuda":
             # TF32 rounds differently for each tile shape.
             torch.backends.cudnn.allow_tf32 = False
-        self.name, self.sha256, self.device = model.name, model.sha256, self._device.type
-        self.scale, self.bands = model.network.scale, model.network.bands
-        self.halo = model.network.halo + SPREAD_REACH
+        self.name, self.sha256, self.device = name, sha256, self._device.type
+        self.scale, self.bands = network.scale, network.bands
+        self.halo = network.halo + SPREAD_REACH
 
     def estimate(self, tile: Tile, wanted: list[int]) -> Iterator[NDArray[Any]]:
         change, texture = self._run(tile)
-        steps = tile.figures.steps.astype(tile.values.dtype)
+        steps = tile.scene.figures.steps.astype(tile.values.dtype)
         for band in wanted:
             valid = None if tile.valid is None else tile.valid[band]
             level = tile.values[band] + change[band] * steps[band]
@@ -47,25 +47,19 @@ class NetworkUpscaler:
 
     def _run(self, tile: Tile) -> tuple[NDArray[np.float32], torch.Tensor]:
         """Return the change of each pixel's mean, and the inner texture with its channels last."""
-        if torch.get_num_threads() != 1:
-            torch.set_num_threads(1)
+        use_threads(1)
         order = np.resize(np.arange(len(tile.values)), self.bands)
         centres, steps = (
             figure[order, None, None].astype(tile.values.dtype)
-            for figure in (tile.figures.centres, tile.figures.steps)
+            for figure in (tile.scene.figures.centres, tile.scene.figures.steps)
         )
         pixels = ((tile.values[order] - centres) / steps).astype(np.float32, copy=False)
-        try:
-            with self._turn, torch.inference_mode():
-                valid = None if tile.valid is None else self._batch(tile.valid[order])
-                sharpness = torch.tensor([tile.figures.sharpness], device=self._device)
-                change, texture = self._network.parts(self._batch(pixels), sharpness, valid)
-                inner = texture[0].permute(1, 2, 0)[tile.inner.slices]
-                return change[0].cpu().numpy(), inner.cpu()
-        except RuntimeError as error:
-            if is_out_of_memory(error):
-                raise MemoryError from error
-            raise
+        with self._turn, torch.inference_mode(), as_memory_error():
+            valid = None if tile.valid is None else self._batch(tile.valid[order])
+            sharpness = torch.tensor([tile.scene.figures.sharpness], device=self._device)
+            change, texture = self._network.parts(self._batch(pixels), sharpness, valid)
+            inner = texture[0].permute(1, 2, 0)[tile.inner.slices]
+            return change[0].cpu().numpy(), inner.cpu()
 
     def _batch(self, array: NDArray[Any]) -> torch.Tensor:
         return torch.from_numpy(array)[None].to(self._device)

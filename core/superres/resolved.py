@@ -15,10 +15,10 @@ from ..raster.base import Derived, Raster, groups_of, refuse_unblendable
 from ..raster.patch import Patch, repeat_pixels
 from ..raster.windows import Window
 from . import gaps
-from .figures import Figures
+from .blended import Blended
 from .interpolation import REACH, area_taps, enlarge
 from .means import clip_keeping_means, conserve
-from .upscaler import Tile, Upscaler
+from .upscaler import Scene, Tile, Upscaler
 
 ESTIMATE_TAG = "FINESCALE_ESTIMATE"
 """Present on every super-resolved raster."""
@@ -47,7 +47,10 @@ class SuperResolved(Derived):
         self._conserve, self._tile = conserve, tile or _TILE
         self._margin = (model.scale != scale) + REACH * conserve
         self._groups = groups_of(source.data_bands, model.bands)
-        self._figures = Figures.of([(patch.values, patch.mask) for patch in source.sample])
+        self._sample = source.sample
+        self._scenes: dict[int, Scene] = {}
+        if isinstance(model, Blended):
+            model.check_bands(source)
         self.grid = source.grid.finer(scale)
         # Larger reads would bring memory, and no speed.
         self.read_side = _TILE * scale * min(-(-self._tile // _TILE), max(8 // scale, 1))
@@ -119,8 +122,8 @@ class SuperResolved(Derived):
         if patch.valid is not None:
             values = gaps.fill_gaps(values, patch.valid)
         inner = window.grown(self._margin).clipped(outer)
-        figures = self._figures.select(context)
-        tile = Tile(values, patch.valid, inner.within(outer), figures, self.encoding.limits)
+        scene = self._scene(context)
+        tile = Tile(values, patch.valid, inner.within(outer), outer, scene, self.encoding.limits)
 
         stored = np.empty((len(places), *window.finer(self._scale).shape), self.encoding.dtype)
         kept = window.within(inner).finer(self._scale)
@@ -132,6 +135,15 @@ class SuperResolved(Derived):
         gone = (~own.valid).repeat(self._scale, axis=2)[:, :, None]
         np.copyto(blocks, own.values.repeat(self._scale, axis=2)[:, :, None], where=gone)
         return Patch(stored, repeat_pixels(own.valid, self._scale))
+
+    def _scene(self, context: list[int]) -> Scene:
+        if context[-1] not in self._scenes:
+            chosen = (patch.select(context) for patch in self._sample)
+            sample = [(patch.values, patch.mask) for patch in chosen]
+            bands = [self.bands[index] for index in context]
+            scene = Scene(self.label, self.source.grid.window, bands, self.encoding.dtype, sample)
+            self._scenes.setdefault(context[-1], scene)
+        return self._scenes[context[-1]]
 
     def _with_halo(self, window: Window) -> Window:
         bounds = self.source.grid.window

@@ -2,19 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..raster.base import Band
 from ..raster.patch import repeat_pixels
 from ..raster.windows import Window
 from . import gaps
-from .figures import Figures
+from .figures import Block, Figures
 from .interpolation import REACH, apply_taps, cubic_taps
 from .means import SPREAD_REACH, spread_excess
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What a model may know of one group of bands in the whole raster."""
+
+    label: str
+    bounds: Window
+    bands: Sequence[Band]
+    dtype: np.dtype[Any]
+    sample: Sequence[Block]
+    memo: dict[Any, Any] = field(default_factory=dict)
+    """Whatever the model keeps between tiles."""
+
+    @cached_property
+    def figures(self) -> Figures:
+        return Figures.of(self.sample)
 
 
 @dataclass(frozen=True)
@@ -25,8 +44,9 @@ class Tile:
     valid: NDArray[np.bool_] | None
     inner: Window
     """The part of `values` that is wanted."""
-    figures: Figures
-    """What is known of these bands in the whole scene."""
+    window: Window
+    """Where `values` lies in the raster."""
+    scene: Scene
     limits: tuple[float, float]
     """The range that the result must fit in."""
 

@@ -1,0 +1,103 @@
+"""Networks with a long reach: run on overlapping tiles, and blended with Gaussian weights.
+
+The tiles lie on a grid from the raster's corner, so the result depends on neither TILE nor EXTENT.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..jobs.errors import FinescaleError
+from ..networks.needs import Needs
+from ..raster.base import Raster
+from ..raster.patch import Patch
+from ..raster.windows import Window
+from .adapted import Adapted
+from .upscaler import Tile
+
+if TYPE_CHECKING:
+    from ..networks.running import Runner
+
+_KEPT_BYTES = 256 << 20
+_EDGE_LOG_ODDS = 6
+"""By default a tile's outer pixels weigh e^-6 of the neighbouring tile's."""
+
+
+class Blended:
+    """An `Upscaler`. One tile runs at a time, on all cores, which bounds the memory."""
+
+    def __init__(self, runner: Runner, needs: Needs, name: str, sha256: str) -> None:
+        self._runner, self._needs = runner, needs
+        self._step = needs.tile - needs.overlap
+        self._turn = threading.Lock()
+        self._kept: OrderedDict[tuple[object, Window], NDArray[Any]] = OrderedDict()
+        self.name, self.sha256, self.device = name, sha256, runner.device
+        self.scale, self.bands, self.halo = runner.scale, runner.bands, needs.tile
+
+    def check_bands(self, source: Raster) -> None:
+        count = len(source.data_bands)
+        if self.bands not in (1, count):
+            names = f" ({', '.join(self._needs.band_names)})" if any(self._needs.band_names) else ""
+            raise FinescaleError(
+                f"The model {self.name} takes {self.bands} bands{names}, and {source.label} has "
+                f"{count}; choose {self.bands} with BANDS."
+            )
+
+    def estimate(self, tile: Tile, wanted: list[int]) -> Iterator[NDArray[Any]]:
+        window = tile.inner.moved(tile.window.top, tile.window.left)
+        fine, bounds = window.finer(self.scale), tile.scene.bounds
+        total = np.zeros((len(wanted), *fine.shape), tile.values.dtype)
+        rows = self._weights(window.top, window.bottom, bounds.bottom)
+        columns = self._weights(window.left, window.right, bounds.right)
+        for (top, down), (left, across) in product(rows.items(), columns.items()):
+            place = Window(top, left, top + self._needs.tile, left + self._needs.tile).clipped(
+                bounds
+            )
+            shared = place.finer(self.scale).clipped(fine)
+            result = self._result(tile, place)
+            into = shared.within(fine).slices
+            weights = np.outer(down[into[0]], across[into[1]]).astype(total.dtype)
+            for band, image in zip(wanted, total):
+                image[into] += result[band][shared.within(place.finer(self.scale)).slices] * weights
+        return iter(total)
+
+    def _weights(self, start: int, stop: int, length: int) -> dict[int, NDArray[np.float64]]:
+        """Along one axis, return each tile's start and its share of each output pixel.
+
+        A round Gaussian is the product of one along each axis, and so is the sum over a grid.
+        """
+        size, overlap = self._needs.tile, self._needs.overlap
+        first = max((start - size) // self._step + 1, 0) * self._step
+        starts = np.arange(first, min(stop, max(length - overlap, 1)), self._step)
+        centres = (np.arange(start * self.scale, stop * self.scale) + 0.5) / self.scale
+        distances = centres - (starts[:, None] + size / 2)
+        sigma = self._needs.sigma or math.sqrt(self._step * max(overlap, 1) / (2 * _EDGE_LOG_ODDS))
+        logs = np.where(np.abs(distances) < size / 2, -0.5 * (distances / sigma) ** 2, -np.inf)
+        weights = np.exp(logs - logs.max(axis=0))
+        return dict(zip(starts.tolist(), weights / weights.sum(axis=0)))
+
+    def _result(self, tile: Tile, place: Window) -> NDArray[Any]:
+        """Return one of the grid's tiles. The latest are kept, since windows share them."""
+        with self._turn:
+            if self not in tile.scene.memo:
+                tile.scene.memo[self] = Adapted(self._runner, self._needs, tile.scene)
+            key = tile.scene.memo[self], place
+            if key not in self._kept:
+                patch = Patch(tile.values, tile.valid).crop(place.within(tile.window))
+                self._kept[key] = key[0].run(patch)
+            self._kept.move_to_end(key)
+            result = self._kept[key]
+            while (
+                sum(kept.nbytes for kept in self._kept.values()) > _KEPT_BYTES
+                and len(self._kept) > 1
+            ):
+                self._kept.popitem(last=False)
+            return result
