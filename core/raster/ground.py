@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
+
 from pyproj import CRS, Transformer
 
 from ..jobs.errors import FinescaleError
 from .base import Raster
+from .grid import Grid
 
 
 def pixel_metres(raster: Raster) -> tuple[float, float]:
     """Return the width and height on the ellipsoid of the pixel at the raster's centre."""
     grid = raster.grid
-    if grid.crs is None or (grid.transform is None and not grid.control_points):
+    if not _is_placed(grid):
         raise FinescaleError(
             f"{raster.label} has no CRS, so its size on the ground is unknown; assign one first."
         )
@@ -29,3 +32,26 @@ def pixel_metres(raster: Raster) -> tuple[float, float]:
         xs, ys = zip(*points)
         width, height = geod.line_lengths(*to_degrees.transform(xs, ys))
     return float(width), float(height)
+
+
+def nominal_pixel_metres(raster: Raster) -> tuple[float, float] | None:
+    """Return the pixel size as users know it, or None if the raster is not placed on the ground.
+
+    That is the map's own figure where it is true to within 1 %, as in UTM. 60 m are then 2,000
+    pixels of 3 cm, and not 1,999.
+    """
+    grid = raster.grid
+    if not _is_placed(grid):
+        return None
+    true = pixel_metres(raster)
+    if grid.crs is None or not grid.crs.is_projected:
+        return true
+    unit = grid.crs.linear_units_factor[1]
+    a, b, _, d, e, _ = grid.to_map[:6]
+    nominal = math.hypot(a, d) * unit, math.hypot(b, e) * unit
+    close = all(math.isclose(*pair, rel_tol=0.01) for pair in zip(true, nominal))
+    return nominal if close else true
+
+
+def _is_placed(grid: Grid) -> bool:
+    return grid.crs is not None and (grid.transform is not None or bool(grid.control_points))

@@ -15,7 +15,13 @@ _NAMES = {
     "swir1": ("swir1", "swir16", "shortwaveinfrared1"),
     "swir2": ("swir2", "swir22", "shortwaveinfrared2"),
 }
-_DECORATION = re.compile(r"\b(band|sr|toa|reflectance|b?\d+a?|\d+nm|nm)\b(?<!\bswir \d)")
+_DECORATION = re.compile(r"\b(band\d*|sr|toa|reflectance|b?\d+a?|\d+nm|nm)\b(?<!\bswir \d)")
+
+
+def own_name(band: Band) -> str | None:
+    """Return the band's name without case and punctuation, unless it only gives its position."""
+    name = re.sub(r"[\W_]+", "", band.name.casefold())
+    return None if re.fullmatch(r"(band|layer)?\d*", name) else name
 
 
 def role_of(band: Band) -> str | None:
@@ -24,7 +30,9 @@ def role_of(band: Band) -> str | None:
     A name such as B4 says nothing, since it means different things on different sensors.
     """
     words = re.sub(r"[^a-z0-9]+", " ", band.name.lower())
-    for name in (words, _DECORATION.sub("", words), band.colour):
+    plain = _DECORATION.sub("", words)
+    # GDAL marks the first three bands of any 8-bit file as colours, even one named "red edge".
+    for name in (words, plain, "" if plain.strip() else band.colour):
         for role, spellings in _NAMES.items():
             if name.replace(" ", "") in spellings:
                 return role

@@ -1,0 +1,89 @@
+"""How the pixels of two grids lie on each other, in any two CRSs."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from affine import Affine
+from pyproj import Transformer
+from pyproj.exceptions import ProjError
+
+from ..jobs.errors import FinescaleError
+from .grid import Grid
+from .windows import Window
+
+SNAP = 1e-3
+"""Pixel edges closer than this share of a pixel coincide."""
+
+_NOWHERE = Window(0, 0, 0, 0)
+_EDGE = np.linspace(0, 1, 9)
+
+
+class PixelMap:
+    """Takes (column, row) on one grid to the other. A grid with no CRS is taken as it lies."""
+
+    def __init__(self, origin: Grid, target: Grid) -> None:
+        self._origin, self._target = origin, target
+        self._to_map, self._to_pixels = origin.to_map, ~target.to_map
+        self._transformer = None
+        if origin.crs and target.crs and origin.crs != target.crs:
+            try:
+                self._transformer = Transformer.from_crs(origin.crs, target.crs, always_xy=True)
+            except ProjError as error:
+                raise FinescaleError(
+                    "The CRS of one raster cannot be converted to the other's; assign the right "
+                    "CRS to both."
+                ) from error
+
+    def __call__(self, columns: Any, rows: Any) -> tuple[Any, Any]:
+        x, y = self._to_map @ (columns, rows)
+        if self._transformer is not None:
+            x, y = self._transformer.transform(x, y)
+        with np.errstate(invalid="ignore"):
+            columns, rows = self._to_pixels @ (x, y)
+        return columns, rows
+
+    @property
+    def reprojects(self) -> bool:
+        return self._transformer is not None
+
+    @property
+    def ratio(self) -> float:
+        """How many of the target's pixels lie along the side of one of the origin's."""
+        centre = np.array([[self._origin.width / 2], [self._origin.height / 2]])
+        corners = np.array(self(*(centre + np.eye(2, 3))))
+        return math.sqrt(abs(np.linalg.det(corners[:, :2] - corners[:, 2:])))
+
+    @property
+    def same_pixels(self) -> Window | None:
+        """The origin as a window of the target, if no resampling is needed for that."""
+        if self.reprojects:
+            return None
+        step = self._to_pixels @ self._to_map
+        left, top = round(step.c), round(step.f)
+        drift = ~Affine.translation(left, top) @ step
+        height, width = self._origin.window.shape
+        corners = ((0, 0), (width, 0), (0, height))
+        if any(math.dist(drift @ corner, corner) > SNAP * 10 for corner in corners):
+            return None
+        return self._origin.window.moved(top, left)
+
+    def cover(self, window: Window) -> Window:
+        """Return the target's pixels that `window` touches, also beyond the target's edge."""
+        across, down = np.meshgrid(_EDGE * window.width, _EDGE * window.height)
+        columns, rows = self(across.ravel() + window.left, down.ravel() + window.top)
+        known = np.isfinite(columns) & np.isfinite(rows)
+        if window.is_empty or not known.any():
+            return _NOWHERE
+        starts = (math.floor(edge[known].min() + SNAP) for edge in (rows, columns))
+        ends = (math.ceil(edge[known].max() - SNAP) for edge in (rows, columns))
+        return Window(*starts, *ends)
+
+
+def shared_window(grid: Grid, other: Grid) -> Window:
+    """Return the pixels of `grid` that `other` touches. The window may be empty."""
+    # There and back, since a far larger raster's edges may lie outside this CRS altogether.
+    theirs = PixelMap(grid, other).cover(grid.window).clipped(other.window)
+    return PixelMap(other, grid).cover(theirs).clipped(grid.window)

@@ -1,0 +1,80 @@
+"""A bounded, even sample of the ground that is valid in all of several rasters on one grid."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..jobs.feedback import Feedback
+from ..parallel import in_threads
+from .base import Raster
+from .windows import Window
+
+_SIDE = 256
+_MOST_LAYERS = 800
+"""How many bands of blocks a survey may hold."""
+_ENOUGH_PIXELS = 4000
+
+
+@dataclass(frozen=True)
+class Ground:
+    """One window of several rasters, and where every band of all of them is valid."""
+
+    window: Window
+    images: list[NDArray[Any]]
+    valid: NDArray[np.bool_] | None
+
+    @property
+    def count(self) -> int:
+        whole = self.window.height * self.window.width
+        return whole if self.valid is None else int(np.count_nonzero(self.valid))
+
+    def pixels(self, place: int) -> NDArray[Any]:
+        """Return the valid pixels of one raster, as (bands, pixels)."""
+        image = self.images[place]
+        return image.reshape(len(image), -1) if self.valid is None else image[:, self.valid]
+
+
+def read_ground(rasters: Sequence[Raster], window: Window) -> Ground:
+    patches = [raster.read(window, range(len(raster.bands))) for raster in rasters]
+    masks = [patch.valid.all(axis=0) for patch in patches if patch.valid is not None]
+    valid = np.logical_and.reduce(masks) if masks else None
+    return Ground(window, [patch.values for patch in patches], valid)
+
+
+def survey(rasters: Sequence[Raster], feedback: Feedback, per_axis: int = 5) -> list[Ground]:
+    """Return a few blocks with valid ground; by default all of it, up to 1,280 pixels a side."""
+
+    def read(window: Window) -> Ground:
+        feedback.check()
+        return read_ground(rasters, window)
+
+    whole = rasters[0].grid.window
+    layers = sum(len(raster.bands) for raster in rasters)
+    per_axis = min(max(math.isqrt(_MOST_LAYERS // layers), 1), per_axis)
+    tops, lefts = (_spread(range(0, length, _SIDE), per_axis) for length in whole.shape)
+    blocks = [Window(t, x, t + _SIDE, x + _SIDE).clipped(whole) for t in tops for x in lefts]
+    with in_threads(read, blocks) as grounds:
+        found = [ground for ground in grounds if ground.count]
+    if sum(ground.count for ground in found) >= _ENOUGH_PIXELS:
+        return found
+    # Valid ground is rare, as along a drone's flight lines, so it has to be looked for.
+    with in_threads(read, whole.tiles(_SIDE)) as grounds:
+        blocks = [ground.window for ground in grounds if ground.count]
+    return [read(window) for window in _spread(blocks, per_axis**2)]
+
+
+def pooled(grounds: Sequence[Ground], place: int) -> NDArray[Any]:
+    """Return all valid pixels of one raster of a survey, as (bands, pixels)."""
+    return np.concatenate([ground.pixels(place) for ground in grounds], axis=1)
+
+
+def _spread(items: Sequence[Any], count: int) -> list[Any]:
+    """Return the middle item of each of `count` equal runs, or all if they are fewer."""
+    count = min(count, len(items))
+    return [items[(2 * step + 1) * len(items) // (2 * count)] for step in range(count)]
