@@ -90,7 +90,7 @@ class MakeTiles(Job):
 
     name = "tiles"
     title = "Make tiles"
-    runner = "strata.run:make_tiles"
+    runner = "strata.make_tiles:make_tiles"
     result = TilesResult
 
     input: RasterInput = declare(Kind.RASTER, "Input raster", "The fine imagery.")
@@ -143,7 +143,7 @@ class Stratify(Job):
 
     name = "stratify"
     title = "Stratify a landscape"
-    runner = "strata.run:stratify"
+    runner = "strata.stratify:stratify"
     result = StratifyResult
 
     input: RasterInput = declare(Kind.RASTER, "Input raster", "The finest imagery that you have.")

@@ -15,12 +15,15 @@ from ..jobs.version import version
 from ..outputs import staged
 from .figures import Picture
 from .tables import Table
+from .wording import Shown
+
+Part = str | Table | Picture
 
 
 @dataclass(frozen=True)
 class Section:
     heading: str
-    content: Sequence[str | Table | Picture]
+    content: Sequence[Part]
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ def cell(value: object) -> str:
     """Return a value as a report shows it: four significant digits, and a dash for no value."""
     if value is None or (isinstance(value, Real) and math.isnan(value)):
         return "\N{EN DASH}"
+    if isinstance(value, Shown):
+        return value.text
     if isinstance(value, bool) or not isinstance(value, Real):
         return str(value)
     if isinstance(value, Integral):

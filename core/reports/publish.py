@@ -1,0 +1,29 @@
+"""A job's report and summary, which appear only together with its other outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from ..jobs.feedback import Feedback
+from ..outputs import staged
+from .page import Report, write_report
+from .tables import Table, write_table
+
+
+@contextmanager
+def publishing(
+    feedback: Feedback,
+    report: tuple[Report | None, str | None] = (None, None),
+    summary: tuple[Table | None, str | None] = (None, None),
+) -> Iterator[None]:
+    """Draft each content that has a path, and publish the drafts if the block succeeds."""
+    with ExitStack() as stack:
+        if report[0] and report[1]:
+            write_report(report[0], str(stack.enter_context(staged(report[1], feedback))), feedback)
+        if summary[0] and summary[1]:
+            write_table(
+                summary[0], str(stack.enter_context(staged(summary[1], feedback))), feedback
+            )
+        yield
+    feedback.progress(1.0, "Done")

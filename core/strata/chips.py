@@ -1,0 +1,80 @@
+"""Each tile as a pair of small GeoTIFFs, fine and coarse."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..jobs.errors import FinescaleError
+from ..jobs.feedback import Feedback, Progress
+from ..jobs.superres import Degrade
+from ..outputs import staged
+from ..raster.base import Cropped, Raster
+from ..raster.geotiff.writer import write_geotiff
+from ..raster.overlap import PixelMap
+from ..raster.windows import Window
+from ..superres.degraded import Degraded
+from .tiles import Tiles
+
+MOST_PAIRS = 100_000
+
+
+@contextmanager
+def chip_folder(output: str, feedback: Feedback) -> Iterator[Path]:
+    """Yield a folder with hr and lr in it, which appear in `output` if all goes well."""
+    final = Path(output)
+    if final.is_file() or (final / "hr").exists() or (final / "lr").exists():
+        raise FinescaleError(f"{final.name} is a file or holds chips already; choose a new folder.")
+    inside = final.is_dir()
+    target, companions = (final / "hr", ["lr"]) if inside else (final, [])
+    with staged(str(target), feedback, companions=companions) as draft:
+        folder = draft.parent if inside else draft
+        for name in ("hr", "lr"):
+            (folder / name).mkdir(parents=True)
+        yield folder
+
+
+def write_chips(
+    tiles: Tiles, fine: Raster, coarse: Raster | int, folder: Path, feedback: Feedback
+) -> None:
+    """`coarse` is another sensor's raster, or how many times to degrade the fine one."""
+    if len(tiles) > MOST_PAIRS:
+        raise FinescaleError(
+            f"That makes {len(tiles):,} pairs of chips, over the limit of {MOST_PAIRS:,}; "
+            "give a COUNT or a larger TILE_SIZE."
+        )
+    progress, missed = Progress(feedback, len(tiles), "Writing chips", (0.3, 1.0)), 0
+    for index, name in enumerate(tiles.ids):
+        window = tiles.window(index)
+        if isinstance(coarse, int):
+            pair = _degraded_pair(fine, window, coarse)
+        else:
+            pair = _real_pair(fine, window, coarse)
+        missed += not pair
+        for kind, chip in zip(("hr", "lr"), pair):
+            write_geotiff(chip, str(folder / kind / f"{name}.tif"), Feedback(), kind)
+        progress.advance()
+    if missed == len(tiles):
+        raise FinescaleError("LOW_RES covers none of the tiles; check that it shows that ground.")
+    if missed:
+        feedback.warn(f"{missed:,} tiles reach beyond LOW_RES, and have no chips.")
+
+
+def _degraded_pair(fine: Raster, window: Window, scale: int) -> list[Raster]:
+    """The blocks start at the tile's corner, and the blur sees the ground around the tile."""
+    if min(window.shape) < scale:
+        raise FinescaleError(f"The tiles are under {scale} pixels across; give a larger TILE_SIZE.")
+    rest = fine.grid.window._replace(top=window.top % scale, left=window.left % scale)
+    blocks = Window(*(edge // scale for edge in window.within(rest)))
+    shifted = Cropped(fine, rest)
+    coarse = Degraded(shifted, scale, Degrade.mtf)
+    return [Cropped(shifted, blocks.finer(scale)), Cropped(coarse, blocks)]
+
+
+def _real_pair(fine: Raster, window: Window, coarse: Raster) -> list[Raster]:
+    """The coarse chip holds the sensor's own pixels that the tile touches, not resampled."""
+    touched = PixelMap(fine.grid, coarse.grid).cover(window)
+    if touched.is_empty or touched.clipped(coarse.grid.window) != touched:
+        return []
+    return [Cropped(fine, window), Cropped(coarse, touched)]

@@ -1,0 +1,163 @@
+"""Tiles from a user's polygons, and tiles as a layer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from ..jobs.errors import FinescaleError
+from ..jobs.feedback import Feedback
+from ..jobs.strata import SCHEMES
+from ..jobs.values import VectorInput
+from ..raster.base import Raster
+from ..vector.features import Features, read_features, write_features
+from .tiles import Tiles, moved, refuse_too_many
+
+MOST_CLASSES = 100
+
+_POLYGONS = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
+_SHAPEFILE_LETTERS = 10
+_CLASS_NAMES = ("class", "stratum", "strata")
+_UNCUT_TILES = 4
+_SLIVER = 0.25
+
+
+def read_tiles(given: VectorInput, raster: Raster) -> Tiles:
+    """Return each polygon that touches the raster as a tile, with all of the layer's fields."""
+    features = read_features(given).to_crs(raster.grid.crs)
+    refuse_too_many(len(features))
+    ids = features.fields.get("tile_id")
+    if ids is None or ids.dtype.kind not in "iu" or len(np.unique(ids)) < len(ids):
+        ids = np.arange(1, len(features) + 1)
+    is_polygon = np.isin(shapely.get_type_id(features.geometries), _POLYGONS)
+    if not is_polygon.any():
+        raise FinescaleError(f"{given.label} holds no polygons; choose a polygon layer.")
+    placed = is_polygon & np.isfinite(shapely.bounds(features.geometries)).all(axis=1)
+    features = features.take(placed)
+    outlines = moved(features.geometries, ~raster.grid.to_map)
+    broken = ~shapely.is_valid(outlines)
+    outlines[broken] = shapely.make_valid(
+        outlines[broken], method="structure", keep_collapsed=False
+    )
+    tiles = _of_outlines(raster, ids[placed], outlines, features.fields)
+    if not len(tiles):
+        raise FinescaleError(
+            f"No polygon of {given.label} covers a pixel of {raster.label}; check both CRSs."
+        )
+    return tiles
+
+
+def read_strata(
+    given: VectorInput, class_field: str | None, raster: Raster, shape: tuple[int, int]
+) -> Tiles:
+    """Return tiles whose only fields are classes, as text. Large polygons are cut into tiles."""
+    tiles = read_tiles(given, raster)
+    fields = _class_fields(tiles.fields, class_field, given.label)
+    classes = {name: _as_text(values) for name, values in fields.items()}
+    for name, values in classes.items():
+        if len(set(values) - {None}) > MOST_CLASSES:
+            raise FinescaleError(
+                f"The field {name} of {given.label} has over {MOST_CLASSES} different values; "
+                "choose a CLASS_FIELD that holds classes."
+            )
+    classified = replace(tiles, fields=classes)
+    return classified if "tile_id" in tiles.fields else _cut(classified, raster, shape)
+
+
+def write_tiles(
+    features: Features, output: str, feedback: Feedback, metadata: Mapping[str, str] | None = None
+) -> str:
+    single = (shapely.get_type_id(features.geometries) == _POLYGONS[0]).all()
+    kind = "Polygon" if single else "MultiPolygon"
+    return write_features(features, output, feedback, kind, metadata)
+
+
+def _of_outlines(
+    raster: Raster, ids: NDArray[Any], outlines: NDArray[Any], fields: Mapping[str, NDArray[Any]]
+) -> Tiles:
+    bounds = np.nan_to_num(shapely.bounds(outlines))[:, [1, 0, 3, 2]]
+    edges = np.ceil(bounds - 0.5 - 1e-6)
+    area = shapely.area(outlines)
+    irregular = np.prod(bounds[:, 2:] - bounds[:, :2], axis=1) - area > 1e-6 * area
+    least = np.maximum(area - shapely.length(outlines) / 2, 1)
+    areas = np.where(irregular, least, np.prod(edges[:, 2:] - edges[:, :2], axis=1))
+    boxes = edges.clip(0, raster.grid.window.shape * 2).astype(np.int64)
+    tiles = Tiles(raster.grid, ids, boxes, areas, outlines, irregular, fields)
+    return tiles.take((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
+
+
+def _class_fields(
+    fields: Mapping[str, NDArray[Any]], chosen: str | None, label: str
+) -> dict[str, NDArray[Any]]:
+    if chosen is not None and chosen in fields:
+        return {chosen: fields[chosen]}
+    ours = {
+        scheme: fields[name]
+        for scheme in SCHEMES
+        for name in (scheme, scheme[:_SHAPEFILE_LETTERS])
+        if name in fields
+    }
+    others = [name for name in fields if name.lower() not in ("tile_id", "fid")]
+    if chosen is None and (ours or not others):
+        return {name: values for name, values in ours.items() if any(_as_text(values))}
+    named = [name for name in others if name.lower() in _CLASS_NAMES]
+    texts = [name for name in others if fields[name].dtype == object]
+    found = next((names for names in (named, texts, others) if len(names) == 1), None)
+    if chosen is not None or found is None:
+        problem = f"has no field {chosen}" if chosen else "does not say which field holds classes"
+        raise FinescaleError(
+            f"{label} {problem}; give one of {', '.join(others[:12])} as CLASS_FIELD."
+        )
+    return {found[0]: fields[found[0]]}
+
+
+def _as_text(values: NDArray[Any]) -> NDArray[Any]:
+    def text(value: Any) -> str | None:
+        if value is None or value != value or value == "":
+            return None
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+    return np.array([text(value) for value in values.tolist()], object)
+
+
+def _cut(tiles: Tiles, raster: Raster, shape: tuple[int, int]) -> Tiles:
+    """Cut along the tile grid, so that a class of one vast polygon has a spread too."""
+    outlines: Any = tiles.outlines
+    cell = shape[0] * shape[1]
+    large = shapely.area(outlines) > _UNCUT_TILES * cell
+    if not large.any():
+        return tiles
+    refuse_too_many(raster.grid.height * raster.grid.width / cell)
+    parts = [
+        _pieces(outlines[index], tiles.boxes[index], shape) if large[index] else [outlines[index]]
+        for index in range(len(tiles))
+    ]
+    parents = np.repeat(np.arange(len(tiles)), [len(part) for part in parts])
+    pieces = np.array([piece for part in parts for piece in part], object)
+    return _of_outlines(raster, np.arange(1, len(pieces) + 1), pieces, tiles.take(parents).fields)
+
+
+def _pieces(outline: Any, box: NDArray[Any], shape: tuple[int, int]) -> list[Any]:
+    """Return a polygon's part in each cell, without slivers unless it has nothing else."""
+    rows, columns = shape
+    lefts = np.arange(box[1] // columns * columns, box[3], columns)
+    found = []
+    for top in range(box[0] // rows * rows, box[2], rows):
+        strip = outline & shapely.box(lefts[0], top, lefts[-1] + columns, top + rows)
+        cells = shapely.box(lefts, top, lefts + columns, top + rows)
+        parts = shapely.intersection(_area_of(strip), cells)
+        found += [_area_of(part) for part in parts[shapely.area(parts) >= _SLIVER * rows * columns]]
+    return found or [outline]
+
+
+def _area_of(geometry: Any) -> Any:
+    """Leave out the lines and points that an intersection gives where edges only touch."""
+    if shapely.get_type_id(geometry) in _POLYGONS:
+        return geometry
+    parts = shapely.get_parts(geometry)
+    return shapely.multipolygons(parts[shapely.area(parts) > 0].tolist() or [shapely.Polygon()])

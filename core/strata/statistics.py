@@ -1,0 +1,50 @@
+"""Tests across classes. Where one cannot be made, they say why."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+LEAST_PER_CLASS = 5
+"""Below this, the chi-squared approximation behind Kruskal-Wallis's p does not hold."""
+
+
+class Difference(NamedTuple):
+    """Kruskal-Wallis's H, its p, and epsilon squared: the classes' share of rank variance."""
+
+    statistic: float | None = None
+    p: float | None = None
+    effect_size: float | None = None
+    note: str = ""
+
+
+def kruskal_wallis(groups: Sequence[NDArray[Any]]) -> Difference:
+    known = [group[~np.isnan(group)] for group in groups]
+    used = [group for group in known if len(group) >= LEAST_PER_CLASS]
+    if len(used) < 2:
+        return Difference(note=f"no test: it needs two classes of {LEAST_PER_CLASS} tiles or more")
+    pooled = np.concatenate(used)
+    if pooled.min() == pooled.max():
+        return Difference(note="no test: all tiles are equal")
+    statistic, p = stats.kruskal(*used)
+    note = f"the test leaves out classes under {LEAST_PER_CLASS} tiles" * (len(used) < len(known))
+    return Difference(float(statistic), float(p), float(statistic) / (len(pooled) - 1), note)
+
+
+def effect_word(effect_size: float) -> str:
+    """Name an effect by the usual bounds for a share of variance."""
+    bounds = ((0.01, "negligible"), (0.06, "small"), (0.14, "moderate"))
+    return next((word for bound, word in bounds if effect_size < bound), "large")
+
+
+def correlations(first: NDArray[Any], second: NDArray[Any]) -> tuple[float, float] | None:
+    """Return Pearson's r and Spearman's rho, unless there are under three pairs or no variation."""
+    known = np.isfinite(first) & np.isfinite(second)
+    pair = np.array([first[known], second[known]], np.float64)
+    if known.sum() < 3 or not np.ptp(pair, axis=1).all():
+        return None
+    return float(stats.pearsonr(*pair).statistic), float(stats.spearmanr(*pair).statistic)

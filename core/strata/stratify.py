@@ -1,0 +1,100 @@
+"""The runner of `stratify`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..jobs.errors import FinescaleError
+from ..jobs.feedback import Feedback
+from ..jobs.strata import Stratify, StratifyResult
+from ..raster.base import Raster, refuse_unblendable
+from ..raster.source import open_raster
+from ..reports.publish import publishing
+from .classes import classify
+from .describe import describe
+from .destinations import absolute, check_destinations
+from .layers import read_tiles, write_tiles
+from .method import Method, settle_method
+from .placing import refuse_no_tiles
+from .tiles import Tiles, grid_tiles, tile_shape
+
+FIELDS = (
+    "ndvi",
+    "ndvi_class",
+    "patch_count",
+    "patch_mean",
+    "patch_sd",
+    "structure_class",
+    "entropy",
+    "entropy_class",
+)
+
+
+@dataclass(frozen=True)
+class Strata:
+    tiles: Tiles
+    method: Method
+    notes: list[str]
+    """What was left out, or came out otherwise than asked."""
+
+
+def stratify(job: Stratify, feedback: Feedback) -> StratifyResult:
+    with open_raster(job.input) as raster:
+        check_destinations(job, raster.files)
+        refuse_unblendable(raster)
+        if job.tiles is None:
+            tiles = grid_tiles(raster, tile_shape(raster, job.tile_size, feedback))
+        else:
+            tiles = replace(read_tiles(job.tiles, raster), fields={})
+        strata = find_strata(job, tiles, raster, feedback, (0.0, 0.85))
+        refuse_no_tiles(len(strata.tiles), raster, job.min_valid / 100)
+        if len(strata.tiles) < len(tiles):
+            left_out = len(tiles) - len(strata.tiles)
+            feedback.info(f"{left_out:,} tiles are under {job.min_valid:g} % valid: left out.")
+        for note in strata.notes:
+            feedback.warn(note)
+        report = None
+        if job.report:
+            from .report import strata_report
+
+            feedback.progress(0.85, "Drawing the report")
+            report = strata_report(job, strata.tiles, raster, strata.method, strata.notes)
+    with publishing(feedback, report=(report, job.report)):
+        output = write_tiles(strata.tiles.features(), job.output, feedback)
+    return StratifyResult(output, len(strata.tiles), absolute(job.report))
+
+
+def find_strata(
+    job: Stratify, tiles: Tiles, raster: Raster, feedback: Feedback, span: tuple[float, float]
+) -> Strata:
+    """Measure and classify the tiles that are valid enough, which may be none."""
+    method = settle_method(job, raster, feedback)
+    widest = int((tiles.boxes[:, 2:] - tiles.boxes[:, :2]).min(axis=1).max())
+    if method.distance >= widest:
+        if job.texture_distance is not None or widest < 2:
+            raise FinescaleError(
+                f"Tiles of {widest} pixels hold no pixels {method.distance} apart; "
+                "use larger tiles or a smaller TEXTURE_DISTANCE."
+            )
+        method = replace(method, distance=widest // 2)
+    tiles = describe(tiles, raster, method, job.min_valid / 100, feedback, span)
+    tiles, notes = classify(tiles, job.clusters, job.seed)
+    fields = {name: tiles.fields[name] for name in FIELDS}
+    if method.nir is None:
+        notes.insert(
+            0,
+            f"NDVI and woody structure are left out, since {raster.label} does not name both a red "
+            "and a near-infrared (NIR) band; if it has them, give their numbers as RED and NIR.",
+        )
+    else:
+        fields["patch_count"] = fields["patch_count"].astype(np.int64)
+        notes += _undefined(tiles, "ndvi", "no NDVI, since red and NIR never add up to over 0")
+    notes += _undefined(tiles, "entropy", "no entropy, since they are narrower than the distance")
+    return Strata(replace(tiles, fields=fields), method, notes)
+
+
+def _undefined(tiles: Tiles, name: str, what: str) -> list[str]:
+    count = np.count_nonzero(np.isnan(tiles.fields[name]))
+    return [f"{count:,} of the tiles have {what}."] if count else []
