@@ -1,0 +1,100 @@
+"""What was done to the rasters before scoring, and what should make one wary of the scores."""
+
+from __future__ import annotations
+
+import math
+
+from ..raster.base import Raster
+from ..raster.ground import nominal_pixel_metres
+from ..raster.overlap import PixelMap
+from ..raster.pairing import band_label
+from ..raster.survey import pooled
+from ..reports.wording import counted, listed, percent
+from ..superres.resolved import ESTIMATE_TAG
+from .comparison import Comparison
+from .scoring import LEAST_VALID, Scoring
+from .units import bias_share
+
+_HARMFUL_SHIFT = 0.3
+_HARMFUL_BIAS = 0.5
+
+
+def preparation(comparison: Comparison, first: Raster, reference: Raster) -> list[str]:
+    """`first` and `reference` are the rasters as they were given."""
+    model = next(iter(comparison.models.values()))
+    labels = [band_label(model, band) for band in range(len(model.bands))]
+    bands = listed(labels) if len(labels) <= 8 else f"{len(labels)} bands"
+    spare = len(first.data_bands) - len(labels)
+    steps = [
+        f"Compared: {bands}, with a data range of {comparison.data_range:.6g}."
+        + f" {first.label} has {counted(spare, 'more band')}, with no match." * (spare > 0)
+    ]
+    grid = model.grid
+    for raster in (reference, first):
+        relation = PixelMap(grid, raster.grid)
+        if relation.same_pixels is None:
+            steps.append(f"{raster.label} was resampled to the other's grid{_size(model)}.")
+    shift = comparison.shifts[next(iter(comparison.models))]
+    if shift is None:
+        steps.append("No shift could be measured, since the rasters share too little detail.")
+    else:
+        steps.append(f"The measured shift against the reference is {_far(shift.length, model)}.")
+    moved = comparison.moved
+    steps.append(
+        "The reference was not co-registered."
+        if moved is None
+        else f"The reference was co-registered: moved by {moved.columns:+.2f} columns and "
+        f"{moved.rows:+.2f} rows."
+    )
+    steps.append(
+        "Each band of each model was fitted to the reference with a straight line."
+        if comparison.lines
+        else "No linear fit was used."
+    )
+    return steps
+
+
+def caveats(comparison: Comparison, scoring: Scoring, offered: int) -> list[str]:
+    """`offered` is how many tiles there were before those with too few valid pixels went."""
+    name, model = next(iter(comparison.models.items()))
+    shift, figures, found = comparison.shifts[name], scoring.overall[name], []
+    if math.isinf(figures["psnr"]):
+        found.append(f"{name} and the reference are identical, so PSNR is infinite.")
+    if ESTIMATE_TAG in comparison.reference.tags:
+        found.append("The reference is itself super-resolved; are INPUT and REFERENCE swapped?")
+    if shift is None and figures["ssim"] < 0.5 and scoring.pixels > 64 * 64:
+        found.append("The rasters hardly correlate; check that they show the same ground.")
+    if shift is not None and shift.length > _HARMFUL_SHIFT and comparison.moved is None:
+        found.append(
+            f"{name} lies {_far(shift.length, model)} off the reference, which lowers every "
+            "score; turn on COREGISTER to take that out."
+        )
+    share = bias_share(pooled(comparison.grounds, 1), pooled(comparison.grounds, 0))
+    if share > _HARMFUL_BIAS:
+        found.append(
+            f"{percent(share)} of the squared error is a plain difference in brightness, not in "
+            "detail; turn on FIT to take that out."
+        )
+    return found + tile_caveats(scoring, offered)
+
+
+def tile_caveats(scoring: Scoring, offered: int) -> list[str]:
+    found = []
+    if math.isnan(next(iter(scoring.overall.values()))["ssim"]):
+        found.append("There is no SSIM, since no 11 x 11 pixels are all valid.")
+    if not len(scoring.tiles):
+        found.append(
+            f"None of the {counted(offered, 'tile')} is {percent(LEAST_VALID)} valid, so there are "
+            "only overall figures; try a smaller TILE_SIZE."
+        )
+    return found
+
+
+def _size(raster: Raster) -> str:
+    pixel = nominal_pixel_metres(raster)
+    return "" if pixel is None else f" of {pixel[0]:.3g} m"
+
+
+def _far(pixels: float, raster: Raster) -> str:
+    pixel = nominal_pixel_metres(raster)
+    return f"{pixels:.2f} pixels" + ("" if pixel is None else f" ({pixels * pixel[0]:.3g} m)")

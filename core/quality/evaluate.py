@@ -1,0 +1,73 @@
+"""The runner of `evaluate`."""
+
+from __future__ import annotations
+
+import math
+from contextlib import ExitStack
+
+from ..jobs.errors import FinescaleError
+from ..jobs.feedback import Feedback
+from ..jobs.quality import BASELINE, Evaluate, EvaluateResult
+from ..raster.source import open_raster
+from ..strata.destinations import check_destinations
+from .caveats import caveats, preparation
+from .comparison import Comparison, Settings, compare
+from .consistency import consistency
+from .names import distinct_names
+from .outcome import Outcome, tiles_for
+from .scoring import defined, score_tiles
+
+MOST_MODELS = 12
+
+
+def evaluate(job: Evaluate, feedback: Feedback) -> EvaluateResult:
+    if not 1 <= len(job.input) <= MOST_MODELS:
+        raise FinescaleError(f"INPUT has {len(job.input)} rasters; give 1 to {MOST_MODELS}.")
+    names = distinct_names(job.input, [BASELINE] * (job.low_res is not None))
+    with ExitStack() as stack:
+        given = [*job.input, *filter(None, [job.low_res]), job.reference]
+        files = [stack.enter_context(open_raster(raster)) for raster in given]
+        check_destinations(job, [name for file in files for name in file.files])
+        feedback.progress(0.0, "Matching the rasters")
+        settings = Settings(job.coregister, job.fit, job.data_range, job.reference_bands)
+        low = files[-2] if job.low_res else None
+        comparison = compare(dict(zip(names, files)), files[-1], feedback, low, settings)
+        tiles = tiles_for(job, comparison.reference, feedback)
+        steps = preparation(comparison, files[0], files[-1])
+        for step in steps:
+            feedback.info(step)
+        scoring = score_tiles(comparison, tiles, feedback, (0.05, 0.8))
+        warnings = caveats(comparison, scoring, len(tiles))
+        for warning in warnings:
+            feedback.warn(warning)
+        wanted = job.summary or job.report
+        outcome = Outcome(comparison, scoring, _more(comparison, feedback) if wanted else {})
+        report = None
+        if job.report:
+            from .report import evaluation_report
+
+            feedback.progress(0.85, "Drawing the report")
+            report = evaluation_report(outcome, steps, warnings)
+    figures, shift = scoring.overall[names[0]], comparison.shifts[names[0]]
+    return EvaluateResult(
+        figures["psnr"],
+        defined(figures["ssim"]),
+        figures["rmse"],
+        figures["mae"],
+        defined(figures["sam"]),
+        scoring.gain_db(names[0]),
+        comparison.data_range,
+        None if shift is None else shift.length,
+        *outcome.write(job, report, feedback),
+    )
+
+
+def _more(comparison: Comparison, feedback: Feedback) -> dict[str, dict[str, float]]:
+    more = {}
+    for model, shift in comparison.shifts.items():
+        more[model] = {"shift_pixels": math.nan if shift is None else shift.length}
+        if comparison.low is not None:
+            feedback.progress(0.8, "Comparing with the input")
+            figures = consistency(comparison.sources[model], comparison.low, feedback)
+            more[model] |= {f"consistency_{k}": value for k, value in figures._asdict().items()}
+    return more

@@ -1,0 +1,52 @@
+"""Whether two rasters are in the same units, and the lines that make them so."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..jobs.errors import FinescaleError
+from ..raster.base import Raster
+
+_OTHER_UNITS = 3.0
+"""Two views of the same ground, in the same units, differ in level by less than this factor."""
+
+
+def refuse_other_units(
+    first: Raster, second: Raster, ours: NDArray[Any], theirs: NDArray[Any], advice: str
+) -> None:
+    """`ours` and `theirs` are the same pixels of two calibrated rasters, as (bands, pixels)."""
+    for one, other in zip(first.bands, second.bands):
+        if one.unit and other.unit and one.unit.casefold() != other.unit.casefold():
+            raise FinescaleError(
+                f"{first.label} is in {one.unit} and {second.label} in {other.unit}; {advice}."
+            )
+    levels = np.array([np.abs(pixels).mean(axis=1, dtype=np.float64) for pixels in (ours, theirs)])
+    apart = levels.max(axis=0) > _OTHER_UNITS * levels.min(axis=0)
+    if apart.mean() > 0.5:
+        low, high = levels[:, apart].mean(axis=1)
+        raise FinescaleError(
+            f"{first.label} has values around {low:.4g} and {second.label} around {high:.4g}, so "
+            f"they are in different units; {advice}."
+        )
+
+
+def fitted_lines(values: NDArray[Any], wanted: NDArray[Any]) -> list[tuple[float, float]]:
+    """Return each band's least-squares gain and offset from `values` to `wanted`."""
+    lines = []
+    for ours, theirs in zip(values, wanted):
+        start, end = ours.mean(dtype=np.float64), theirs.mean(dtype=np.float64)
+        varied = ours - start
+        power = np.square(varied).sum()
+        gain = (varied * (theirs - end)).sum() / power if power else 1.0
+        lines.append((float(gain), float(end - gain * start)))
+    return lines
+
+
+def bias_share(values: NDArray[Any], wanted: NDArray[Any]) -> float:
+    """Return the share of the squared error that comes from the bands' means alone."""
+    error = values - wanted
+    squared = np.square(error).mean(dtype=np.float64)
+    return float(np.square(error.mean(axis=1, dtype=np.float64)).mean() / squared) if squared else 0
