@@ -1,8 +1,10 @@
-"""The provider, which only lists the algorithms."""
+"""The provider, which only lists the algorithms and the bundled models."""
 
 from __future__ import annotations
 
-from qgis.core import QgsProcessingProvider
+from pathlib import Path
+
+from qgis.core import QgsApplication, QgsProcessingModelAlgorithm, QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
 from ..core.jobs.discovery import subclasses_in
@@ -11,11 +13,45 @@ from ..resources import icon, icon_path
 from . import algorithms
 from .algorithm import JobAlgorithm
 
+MODELS = Path(__file__).parent / "models"
+
+
+class BundledModel(QgsProcessingModelAlgorithm):
+    """Scripts call it by its file's name, and not by its title as they do other models."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+        self.fromFile(str(path))
+
+    def name(self) -> str:
+        return self._path.stem
+
+    def createInstance(self) -> BundledModel:
+        return BundledModel(self._path)
+
 
 class FinescaleProvider(QgsProcessingProvider):
+    def __init__(self) -> None:
+        super().__init__()
+        QgsApplication.processingRegistry().providerAdded.connect(self._registered)
+
     def loadAlgorithms(self) -> None:
         for algorithm in subclasses_in(algorithms.__name__, JobAlgorithm):
             self.addAlgorithm(algorithm())
+        if QgsApplication.processingRegistry().providerById(self.id()) is self:
+            self._load_models()
+
+    def _registered(self, name: str) -> None:
+        """A model finds its steps, and so its outputs, only through the registry."""
+        if name == self.id():
+            QgsApplication.processingRegistry().providerAdded.disconnect(self._registered)
+            self._load_models()
+            self.algorithmsLoaded.emit()
+
+    def _load_models(self) -> None:
+        for path in sorted(MODELS.glob("*.model3")):
+            self.addAlgorithm(BundledModel(path))
 
     def id(self) -> str:
         return "finescale"
