@@ -9,10 +9,12 @@ from dataclasses import replace
 from affine import Affine
 
 from ..jobs.errors import FinescaleError
+from ..jobs.feedback import Feedback
 from ..raster.base import Raster, Selected
 from ..raster.grid import Grid
 from ..raster.overlap import PixelMap, shared_window
 from ..raster.pairing import match_bands
+from ..raster.regridded import onto
 from .shift import Shift
 
 _SAME_SIZE = 0.02
@@ -86,10 +88,18 @@ def scale_between(low: Raster, fine: Raster) -> int:
     return math.ceil(ratio * (1 - _SAME_SIZE / 2) - 0.01)
 
 
-def shifted(grid: Grid, shift: Shift) -> Grid:
-    """Return the grid on which a raster appears moved by `shift`."""
+def moved_onto(raster: Raster, grid: Grid, shift: Shift, feedback: Feedback) -> Raster:
+    """Return a calibrated raster on `grid`, moved by `shift` pixels of that grid."""
     transform = grid.to_map @ Affine.translation(-shift.columns, -shift.rows)
-    return replace(grid, transform=transform, control_points=(), rpcs=None)
+    return _Placed(onto(raster, replace(grid, transform=transform), feedback), grid)
+
+
+class _Placed(Selected):
+    """The same pixels, declared to lie elsewhere."""
+
+    def __init__(self, source: Raster, grid: Grid) -> None:
+        super().__init__(source, range(len(source.bands)))
+        self.grid = grid
 
 
 def _stretched(raster: Raster, finest: Raster) -> Raster:
@@ -100,6 +110,4 @@ def _stretched(raster: Raster, finest: Raster) -> Raster:
             f"{raster.label} and {finest.label} have no georeferencing and their sizes do not "
             "fit each other; georeference both, or crop them to the same ground."
         )
-    placed = Selected(raster, range(len(raster.bands)))
-    placed.grid = Grid(raster.grid.height, raster.grid.width, Affine.scale(factor, -factor))
-    return placed
+    return _Placed(raster, Grid(*raster.grid.window.shape, Affine.scale(factor, -factor)))

@@ -14,7 +14,7 @@ from ..raster.regridded import onto
 from ..raster.survey import Ground, pooled, survey
 from ..superres.resolved import SuperResolved
 from ..superres.upscaler import Bicubic
-from .alignment import common_grid, in_one_frame, scale_between, shared_bands, shifted
+from .alignment import common_grid, in_one_frame, moved_onto, scale_between, shared_bands
 from .correctness import Bilinear
 from .metrics import robust_range
 from .shift import Shift, measure_shift
@@ -129,8 +129,7 @@ def _registered(
             "The rasters share too little detail for a shift to be measured; turn COREGISTER off, "
             "or check that they show the same ground."
         )
-    reference = onto(truth, shifted(comparison.reference.grid, shift), feedback)
-    reference.grid = comparison.reference.grid
+    reference = moved_onto(truth, comparison.reference.grid, shift, feedback)
     return _surveyed(replace(comparison, reference=reference, moved=shift), feedback)
 
 

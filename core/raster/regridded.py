@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from affine import Affine
 from numpy.typing import NDArray
 from rasterio.crs import CRS
+from rasterio.errors import NotGeoreferencedWarning
 from rasterio.warp import Resampling, reproject
 
 from ..jobs.feedback import Feedback
@@ -23,6 +25,9 @@ _CLEARLY_FINER = 1.1
 _COVERED = 0.01
 _SOURCE_ROWS, _SOURCE_COLUMNS = 280, 4096
 _ANY_CRS = "EPSG:3857"
+
+# rasterio hides this warning about its own scratch datasets in a way that fails across threads.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio.warp")
 
 
 def onto(source: Raster, grid: Grid, feedback: Feedback, nearest: bool = False) -> Raster:
@@ -45,7 +50,7 @@ class Regridded(Derived):
         self._to_source = PixelMap(grid, source.grid)
         self._ratio = self._to_source.ratio
         smooth = Resampling.average if self._ratio > _CLEARLY_FINER else Resampling.cubic
-        self.resampling = Resampling.nearest if nearest else smooth
+        self._resampling = Resampling.nearest if nearest else smooth
 
     def read(self, window: Window, bands: Sequence[int]) -> Patch:
         rows = max(int(_SOURCE_ROWS / self._ratio), 1)
@@ -89,7 +94,7 @@ class Regridded(Derived):
             dst_transform=away @ _corner(self.grid, window),
             src_crs=crss[0],
             dst_crs=crss[1],
-            resampling=self.resampling,
+            resampling=self._resampling,
             # GDAL would widen the kernel by the ratio of the two arrays' sizes, margin and all.
             XSCALE=1,
             YSCALE=1,

@@ -9,10 +9,9 @@ from hypothesis import strategies as st
 from rasters import block_means, blocks, imagery
 from scipy import ndimage
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+from tiles import WANG
 
 from finescale.core.quality.metrics import robust_range, score
-
-WANG = {"gaussian_weights": True, "use_sample_covariance": False, "channel_axis": 0}
 
 
 def blurred_pair(rows, columns, bands=4):
