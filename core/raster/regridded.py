@@ -39,7 +39,7 @@ def onto(source: Raster, grid: Grid, feedback: Feedback, nearest: bool = False) 
 
 
 class Regridded(Derived):
-    """Finer pixels are averaged by area. Others are interpolated, since averaging would blur them.
+    """Finer pixels are averaged by area. Others get Lanczos interpolation, which blurs least.
 
     A pixel is valid if valid ones, in all the bands read, cover it to within 1 %.
     """
@@ -49,7 +49,7 @@ class Regridded(Derived):
         self.grid, self._feedback = grid, feedback
         self._to_source = PixelMap(grid, source.grid)
         self._ratio = self._to_source.ratio
-        smooth = Resampling.average if self._ratio > _CLEARLY_FINER else Resampling.cubic
+        smooth = Resampling.average if self._ratio > _CLEARLY_FINER else Resampling.lanczos
         self._resampling = Resampling.nearest if nearest else smooth
 
     def read(self, window: Window, bands: Sequence[int]) -> Patch:

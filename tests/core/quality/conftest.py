@@ -8,7 +8,7 @@ import finescale
 
 @pytest.fixture(scope="package")
 def scene(tmp_path_factory):
-    """Real imagery that spans several chunks, degraded, and restored by a network and by bicubic."""
+    """Real imagery of several chunks, degraded, and restored by a network and by bicubic."""
     folder = tmp_path_factory.mktemp("scene")
     fine = write(folder / "fine.tif", imagery(320, 448), ("blue", "green", "red", "nir"))
     low = finescale.degrade(fine, folder / "low.tif").output

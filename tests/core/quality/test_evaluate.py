@@ -172,7 +172,7 @@ def test_names_stay_text_in_the_page_and_the_tables(scene, tmp_path):
 
 def test_a_failure_to_write_the_layer_publishes_nothing_else(scene, tmp_path):
     (tmp_path / "tiles.gpkg").write_text("not a GeoPackage")
-    with pytest.raises(FinescaleError, match="tiles.gpkg"):
+    with pytest.raises(FinescaleError, match=r"tiles\.gpkg"):
         evaluate(scene.sharp, scene.fine, tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["tiles.gpkg"]
 

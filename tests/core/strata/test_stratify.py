@@ -178,7 +178,7 @@ def test_bad_settings_are_refused_and_leave_nothing(tmp_path, monkeypatch, optio
 def test_tiles_that_are_elsewhere_or_the_output_are_refused(tmp_path):
     source = write(tmp_path / "in.tif", imagery(), NAMES)
     far = [shapely.box(500, 500, 600, 600)]
-    with pytest.raises(FinescaleError, match="No polygon of far.gpkg covers a pixel"):
+    with pytest.raises(FinescaleError, match=r"No polygon of far\.gpkg covers a pixel"):
         stratify(source, tmp_path, tiles=polygons(tmp_path / "far.gpkg", far))
     with pytest.raises(FinescaleError, match="would overwrite an input"):
         stratify(source, tmp_path, tiles=polygons(tmp_path / "strata.gpkg", far))
