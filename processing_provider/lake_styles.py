@@ -11,14 +11,14 @@ from qgis.core import (
 
 from ..resources import tr
 
-_SKY, _GREEN, _VERMILION, _YELLOW = "86,180,233", "0,158,115", "213,94,0", "240,228,66"
+_SKY, _ORCHID, _VERMILION, _YELLOW = "86,180,233", "225,130,255", "213,94,0", "240,228,66"
 
 
 def style_lakes(layer: QgsVectorLayer) -> None:
     """Let the imagery show through, and say in the legend if the lakes are estimates."""
     is_estimate = 1 in layer.uniqueValues(layer.fields().indexOf("estimate"))
     name = tr("Estimated lake") if is_estimate else tr("Lake")
-    colour = _GREEN if is_estimate else _SKY
+    colour = _ORCHID if is_estimate else _SKY
     categories = [
         QgsRendererCategory(0, _fill(colour), name),
         QgsRendererCategory(1, _fill(colour, "dash"), tr("{lake}, partly seen").format(lake=name)),

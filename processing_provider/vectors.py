@@ -106,6 +106,10 @@ class VectorExchange:
             raise _unwritten(name, sink.lastError())
         del sink, draft
         self._drafts.pop(name).cleanup()
+        # Reports name their layers, and QGIS calls every temporary one "output".
+        temporary = context.temporaryLayerStore().mapLayer(identifier)
+        if temporary is not None and temporary.name() == "output":
+            temporary.setName(self._algorithm.parameterDefinition(name).description())
         return str(identifier)
 
     def _evaluated(self, given: Any) -> Any:
