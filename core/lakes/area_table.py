@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +19,8 @@ from ..vector.features import Features, read_features
 
 _NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "-")
 _SPACES = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3})")
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+_FEWEST_SUMMED = 4
 _UNIT_ENDINGS = {
     "km2": r"km2|sq_?km|km_?sq|skm",
     "ha": r"(?<![a-z])(ha|hectares?)|areaha",
@@ -92,7 +95,19 @@ def field_areas(
     others = [column[~usable] for column in table.fields.values()]
     if lacking := sum(any(map(_text, row)) for row in zip(*others)):
         feedback.warn(f"{label}: rows with no positive {field} are left out ({lacking:,}).")
-    return np.asarray(values[usable], np.float64) * SQUARE_METRES[unit]
+    rows = np.flatnonzero(usable)
+    areas = np.asarray(values[rows], np.float64)
+    if _ends_in_total(table, rows, areas):
+        feedback.warn(f"{label}: the last row is a total, not a lake, and is left out.")
+        areas = areas[:-1]
+    return areas * SQUARE_METRES[unit]
+
+
+def _ends_in_total(table: Features, rows: NDArray[np.intp], areas: NDArray[np.float64]) -> bool:
+    if len(rows) < _FEWEST_SUMMED:
+        return False
+    is_named = any(_TOTAL.fullmatch(_text(column[rows[-1]])) for column in table.fields.values())
+    return is_named or math.isclose(areas[-1], areas[:-1].sum(), rel_tol=1e-6)
 
 
 def _text(value: Any) -> str:

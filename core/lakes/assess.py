@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import os
-from contextlib import ExitStack
-
 import numpy as np
 import shapely
 
@@ -12,15 +9,14 @@ from ..jobs.errors import FinescaleError
 from ..jobs.feedback import Feedback, Progress
 from ..jobs.lakes import AssessLakes, Assessment
 from ..jobs.values import VectorInput
-from ..outputs import refuse_overwriting, staged
-from ..reports.page import write_report
-from ..vector.features import Features, driver_of, read_features, write_features
+from ..reports.publish import publishing
+from ..strata.destinations import absolute, check_destinations
+from ..vector.features import Features, read_features, write_features
 from .assess_report import assessment_report
 from .common_ground import Placed, on_common_ground
 from .inventory import (
     ESTIMATE_NOTE,
     OWN_FIELDS,
-    distinct_names,
     is_large_enough,
     number_field,
     single_lakes,
@@ -36,9 +32,11 @@ _MANY_LAKES = 20
 def assess_lakes(job: AssessLakes, feedback: Feedback) -> Assessment:
     limits = Limits(job.exclude, job.exclude_width, job.roi)
     given = [job.reference, job.input, *([job.baseline] if job.baseline else [])]
-    _check_outputs(job, [*(layer.source for layer in given), *limits.files])
+    check_destinations(job, [])
     layers = _read(given, feedback)
-    plane, (reference, *maps) = on_common_ground(layers, distinct_names(given), limits, feedback)
+    plane, (reference, *maps) = on_common_ground(
+        layers, [layer.label for layer in given], limits, feedback
+    )
     if not is_large_enough(reference.inventory.areas, job.min_area).any():
         raise FinescaleError(
             f"{job.reference.label} has no lake of {job.min_area:g} m² or more on the ground "
@@ -59,26 +57,13 @@ def assess_lakes(job: AssessLakes, feedback: Feedback) -> Assessment:
         notes.append(ESTIMATE_NOTE)
 
     feedback.progress(0.7, "Writing the results")
-    output = None
-    with ExitStack() as both:
-        if job.report:
-            draft = both.enter_context(staged(job.report, feedback))
-            write_report(assessment_report(comparisons, notes), str(draft), feedback)
+    report, output = assessment_report(comparisons, notes) if job.report else None, None
+    with publishing(feedback, (report, job.report)):
         if job.output:
             verdicts = _verdicts(comparisons[0], maps[0], reference)
             verdicts = verdicts.to_crs(layers[1 if len(layers[1]) else 0].crs)
             output = write_features(verdicts, job.output, feedback, "MultiPolygon")
-    feedback.progress(1, "Writing the results")
-    return _result(comparisons, output, job.report and os.path.abspath(job.report))
-
-
-def _check_outputs(job: AssessLakes, inputs: list[str]) -> None:
-    for output in filter(None, (job.output, job.report)):
-        refuse_overwriting(output, inputs)
-    if job.output:
-        driver_of(job.output)
-        if job.report and os.path.realpath(job.report) == os.path.realpath(job.output):
-            raise FinescaleError("OUTPUT and REPORT are the same file; give each its own name.")
+    return _result(comparisons, output, absolute(job.report))
 
 
 def _read(given: list[VectorInput], feedback: Feedback) -> list[Features]:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from ..reports.figures import COLOURS, Picture, draw, literal
+from ..reports.figures import COLOURS, Picture, draw
 from ..reports.page import Report, Section
 from ..reports.tables import Table
+from ..reports.wording import fixed
 from .inventory import Inventory
 from .matching import is_within
 from .power_law import fit_power_law
@@ -20,7 +22,9 @@ from .size_report import (
     fit_table,
     histograms,
     legend,
+    series_label,
     size_cells,
+    thin_ticks,
 )
 
 if TYPE_CHECKING:
@@ -71,9 +75,12 @@ def _findings(maps: Sequence[Comparison]) -> list[str]:
         f"and {count - hits:,} of its {count:,} lakes are false. Its count is off by "
         f"{100 * (count / true_count - 1):+.1f} %.",
     ]
-    if own.best_min_area is not None:
+    if own.best_min_area == SWEEP_AREAS[0]:
+        findings.append("Against every reference lake, dropping its small lakes does not raise F1.")
+    elif own.best_min_area is not None:
         findings.append(
-            f"F1 is highest when its lakes under {own.best_min_area:,.0f} m² are dropped."
+            "Against every reference lake, F1 is highest when its lakes under "
+            f"{own.best_min_area:,.0f} m² are dropped."
         )
     return findings
 
@@ -84,7 +91,7 @@ def _score_table(maps: Sequence[Comparison]) -> Table:
         f"Lakes of {maps[0].min_area:,.0f} m² or more in both maps. Precision, recall and F1 are "
         f"at {tolerance:g} m; AP, AR and AF1 are their means up to that, in 5 m steps from 0."
     )
-    rows = [[one.mapped.name, *one.average, *one.score] for one in maps]
+    rows = [[one.mapped.name, *_shares(*one.average, *one.score)] for one in maps]
     return Table(caption, ["Layer", "AP", "AR", "AF1", *_MEASURES], rows)
 
 
@@ -113,16 +120,19 @@ def _count_table(maps: Sequence[Comparison]) -> Table:
     return Table("Lakes of every size.", ["Layer", "Lakes", "Count error (%)", *SIZE_COLUMNS], rows)
 
 
-def _excess(count: int, true_count: int) -> float:
-    return 100 * (count / true_count - 1)
+def _excess(count: int, true_count: int) -> float | None:
+    return fixed(100 * (count / true_count - 1), 1)
+
+
+def _shares(*values: float) -> list[float | None]:
+    return [fixed(float(value), 3) for value in values]
 
 
 def _tolerance_table(maps: Sequence[Comparison]) -> Table:
     metres = tolerances(max(CURVE_METRES, maps[0].tolerance))
     curves = [one.curve(metres).tolist() for one in maps]
     rows = [
-        [f"{tolerance:g}", *(value for score in scores for value in score)]
-        for tolerance, *scores in zip(metres, *curves)
+        [f"{tolerance:g}", *_shares(*chain(*scores))] for tolerance, *scores in zip(metres, *curves)
     ]
     columns = [*_MEASURES, *(f"Baseline's {name}" for name in ("precision", "recall", "F1"))]
     return Table("The figure's values.", ["Tolerance (m)", *columns[: 3 * len(maps)]], rows)
@@ -130,7 +140,7 @@ def _tolerance_table(maps: Sequence[Comparison]) -> Table:
 
 def _sweep_table(one: Comparison) -> Table:
     rows = [
-        [round(area), *full, *truncated]
+        [round(area), *_shares(*full, *truncated)]
         for area, full, truncated in zip(SWEEP_AREAS, one.full_sweep, one.truncated_sweep)
     ]
     columns = [f"{name}, {sweep}" for sweep in ("full", "truncated") for name in _MEASURES]
@@ -147,7 +157,7 @@ def _hit_picture(maps: Sequence[Comparison], colours: Sequence[str]) -> Picture:
         histograms(axes, shown, colours, bin_edges(shown))
         legend(figure, axes)
 
-    caption = f"Only the mapped lakes within {maps[0].tolerance:g} m of a reference lake."
+    caption = f"Sizes of only the mapped lakes within {maps[0].tolerance:g} m of a reference lake."
     return draw(caption, paint, 2.3)
 
 
@@ -174,6 +184,7 @@ def _sweep_picture(maps: Sequence[Comparison]) -> Picture:
         for one, colour in zip(maps, COLOURS):
             if one.best_min_area is not None:
                 full[2].plot(one.best_min_area, one.full_sweep[:, 2].max(), "o", color=colour)
+        thin_ticks(full[0])
         full[0].set_ylabel("Full")
         truncated[0].set_ylabel("Truncated")
         truncated[1].set_xlabel("Smallest lake (m²)")
@@ -194,7 +205,7 @@ def _pr_picture(maps: Sequence[Comparison]) -> Picture:
         full, truncated = figure.subplots(1, 2, sharex=True, sharey=True)
         for one in maps:
             for axes, sweep in ((full, one.full_sweep), (truncated, one.truncated_sweep)):
-                axes.plot(sweep[:, 1], sweep[:, 0], ".-", label=literal(one.mapped.name[:60]))
+                axes.plot(sweep[:, 1], sweep[:, 0], ".-", label=series_label(one.mapped))
         full.set(title="Full", xlabel="Recall", ylabel="Precision", xlim=_SHARES, ylim=_SHARES)
         truncated.set(title="Truncated", xlabel="Recall")
         legend(figure, full)
@@ -208,6 +219,6 @@ def _panels(
 ) -> None:
     for place, (axes, measure) in enumerate(zip(row, _MEASURES)):
         for one, curve in zip(maps, curves):
-            axes.plot(x, curve[:, place], ".-", ms=3, lw=1.2, label=literal(one.mapped.name[:60]))
+            axes.plot(x, curve[:, place], ".-", ms=3, lw=1.2, label=series_label(one.mapped))
         axes.axvline(mark, color="#999999", linestyle=":", linewidth=1)
         axes.set(title=measure, ylim=_SHARES)

@@ -11,10 +11,12 @@ import shapely
 from ..jobs.errors import FinescaleError
 from ..jobs.feedback import Feedback
 from ..vector.features import Features
-from .inventory import Inventory, holds_estimates, is_large_enough
+from .inventory import Inventory, distinct, holds_estimates, is_large_enough
 from .limits import Limits, outside
 from .plane import Plane, centres
 from .shapes import Cutter, Shapes, parts, repaired
+
+_ROLES = ("reference", "input", "baseline")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def on_common_ground(
     everything = np.concatenate(shapes)
     plane = Plane(layers[0].crs, centres(everything), names[0])
     cutter = _cutter(everything, plane, limits, feedback)
-    placed = []
+    outlines, inventories = [], []
     for layer, moved, name in zip(layers, shapes, names):
         feedback.check()
         rest, origin = cutter.cut(_valid(moved, moved is not layer.geometries))
@@ -46,9 +48,9 @@ def on_common_ground(
         flat = _valid(flat, flat is not rest)
         areas = plane.areas(flat)
         kept = is_large_enough(areas, 0)
-        lakes = Features(flat, plane.crs, layer.take(origin).fields).take(kept)
-        placed.append(Placed(lakes, Inventory(name, areas[kept], holds_estimates(layer))))
-    return plane, placed
+        outlines.append(Features(flat, plane.crs, layer.take(origin).fields).take(kept))
+        inventories.append(Inventory(name, areas[kept], holds_estimates(layer)))
+    return plane, list(map(Placed, outlines, distinct(inventories, _ROLES)))
 
 
 def _valid(shapes: Shapes, was_reprojected: bool) -> Shapes:

@@ -9,12 +9,12 @@ from ..jobs.errors import FinescaleError
 from ..jobs.feedback import Feedback
 from ..jobs.lakes import Detection, DetectLakes
 from ..jobs.version import version
-from ..outputs import refuse_overwriting
 from ..raster.base import Raster
 from ..raster.source import open_raster
+from ..strata.destinations import check_destinations
 from ..superres.catalogue import load_upscaler
 from ..superres.resolved import SuperResolved
-from ..vector.features import driver_of, write_batches
+from ..vector.features import write_batches
 from .inventory import ESTIMATE_NOTE
 from .limits import Limits
 from .mapping import LakeMapper
@@ -27,9 +27,7 @@ _THRESHOLD_SHARE = 0.05
 def detect_lakes(job: DetectLakes, feedback: Feedback) -> Detection:
     limits = Limits(job.exclude, job.exclude_width, job.roi)
     with open_raster(job.input) as file:
-        if job.output:
-            driver_of(job.output)
-            refuse_overwriting(job.output, [*file.files, *limits.files, job.model_file])
+        check_destinations(job, file.files)
         native = WaterSignal.of(file, job.index, job.nir, job.green, job.swir)
         signal = replace(native, raster=_resolved(file, job, feedback))
         mapper = LakeMapper(signal, job.closing, job.min_area, feedback, limits)

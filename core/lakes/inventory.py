@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from ..jobs.errors import FinescaleError
 from ..jobs.feedback import Feedback
-from ..jobs.values import VectorInput
 from ..vector.features import Features
 from .shapes import parts, repaired
 
@@ -66,10 +65,13 @@ def holds_estimates(layer: Features) -> bool:
     return marks is not None and bool((marks == 1).any())
 
 
-def distinct_names(layers: Sequence[VectorInput]) -> list[str]:
-    """Return names for a legend. Files in different folders often share one."""
-    counts = Counter(given.label for given in layers)
-    return [
-        given.label if counts[given.label] == 1 else f"{given.label} ({number})"
-        for number, given in enumerate(layers, 1)
-    ]
+def distinct(inventories: Sequence[Inventory], roles: Sequence[str]) -> list[Inventory]:
+    """Tell apart layers of one name, which a model's are, by their kind or else their role."""
+    names = Counter(lakes.name for lakes in inventories)
+    estimates = Counter(lakes.name for lakes in inventories if lakes.is_estimate)
+    told_apart = []
+    for lakes, role in zip(inventories, roles):
+        mark = "super-resolved" if lakes.is_estimate and estimates[lakes.name] == 1 else role
+        name = lakes.name if names[lakes.name] == 1 else f"{lakes.name} ({mark})"
+        told_apart.append(replace(lakes, name=name))
+    return told_apart

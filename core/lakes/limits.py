@@ -31,10 +31,6 @@ class Limits:
     width: float = 0.0
     roi: VectorInput | None = None
 
-    @property
-    def files(self) -> list[str]:
-        return [given.source for given in (self.exclude, self.roi) if given]
-
     def rivers(self, plane: Plane, frame: Any, feedback: Feedback) -> Shapes:
         if self.exclude is None:
             return no_shapes()

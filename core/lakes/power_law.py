@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +15,6 @@ FEWEST_LAKES = 50
 
 _SHORTEST_TAIL = 10
 _STEEPEST = 3.0
-_NUMBERS_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -66,26 +67,28 @@ class _Tails:
     def closest(self, onsets: NDArray[np.intp]) -> int:
         """Find the very best onset without trying every size against every other.
 
-        The distance at a few sizes is a lower bound, which rules out most onsets at once.
+        The misfit at any one size is a lower bound on an onset's distance. The size at which one
+        onset fits worst also tells against its neighbours, so each one tried rules out many.
         """
-        best, least, probes = 0, np.inf, 8
+        total = len(self._logs)
+        spread = (onsets + (total - onsets) * step // 8 for step in range(1, 8))
+        bounds = reduce(np.maximum, (self._misfits(onsets, sizes) for sizes in spread))
+        best, least = 0, np.inf
         while onsets.size:
-            bounds = self._distances(onsets, probes)
-            likeliest = onsets[np.argsort(bounds, kind="stable")[:8]]
-            exact = self._distances(likeliest, len(self._logs))
-            if exact.min() < least:
-                best, least = int(likeliest[exact.argmin()]), exact.min()
-            onsets = onsets[bounds < least]
-            probes = min(probes * 4, len(self._logs))
+            onset = int(onsets[bounds.argmin()])
+            misfits = self._misfits(onset, np.arange(onset, total))
+            if misfits.max() < least:
+                best, least = onset, misfits.max()
+            worst = np.maximum(onset + misfits.argmax(), onsets)
+            bounds = np.maximum(bounds, self._misfits(onsets, worst))
+            is_open = (bounds < least) & (onsets != onset)
+            onsets, bounds = onsets[is_open], bounds[is_open]
         return best
 
-    def _distances(self, onsets: NDArray[np.intp], probes: int) -> NDArray[np.float64]:
-        distances = []
-        for some in np.array_split(onsets[:, None], len(onsets) * probes // _NUMBERS_AT_ONCE + 1):
-            sizes = some + np.arange(probes) * (len(self._logs) - some) // probes
-            expected = np.exp(self.slopes[some] * (self._logs[some] - self._logs[sizes]))
-            distances.append(np.abs(self.counts[sizes] / self.counts[some] - expected).max(axis=1))
-        return np.concatenate(distances)
+    def _misfits(self, onsets: Any, sizes: Any) -> NDArray[np.float64]:
+        """Return how far the share of lakes from each size up is from what the fit expects."""
+        expected = np.exp(self.slopes[onsets] * (self._logs[onsets] - self._logs[sizes]))
+        return np.asarray(np.abs(self.counts[sizes] / self.counts[onsets] - expected))
 
 
 def _against_exponential(tail: NDArray[np.float64], alpha: float) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 from ..reports.figures import COLOURS, Picture, draw, literal
 from ..reports.page import Report, Section
 from ..reports.tables import Table
+from ..reports.wording import fixed, p_phrase, p_value, shortened
 from .inventory import ESTIMATE_NOTE, Inventory
 from .power_law import FEWEST_LAKES, PowerLaw
 
@@ -46,40 +47,46 @@ def fit_sentence(lakes: Inventory, fit: PowerLaw | None) -> str:
         verdict = (
             "It fits better than an exponential" if fit.ratio > 0 else "An exponential fits better"
         )
-    chance = "p < 0.001" if fit.p_value < 0.001 else f"p = {fit.p_value:.2g}"
     doubt = f" With under {FEWEST_LAKES} lakes in it, the fit is uncertain."
     return (
         f"{lakes.name}: a power law fitted to the {fit.count:,} of {count:,} lakes from "
         f"{fit.onset:,.0f} m² up has the exponent {fit.alpha:.3f} ± {fit.error:.3f}. "
-        f"{verdict} ({chance})." + doubt * (fit.count < FEWEST_LAKES)
+        f"{verdict} ({p_phrase(fit.p_value)})." + doubt * (fit.count < FEWEST_LAKES)
     )
 
 
-SIZE_COLUMNS = ("Mean (m²)", "Median (m²)", "Smallest (m²)", "Largest (m²)", "Total (km²)")
+SIZE_COLUMNS = ("Mean (m²)", "Median (m²)", "Largest (m²)", "Total (km²)")
 
 
 def size_cells(lakes: Inventory) -> list[float | None]:
     areas = lakes.areas
     if not len(areas):
         return [None] * len(SIZE_COLUMNS)
-    sizes = (areas.mean(), np.median(areas), areas.min(), areas.max())
-    return [*(round(size) if size >= 10 else size for size in map(float, sizes)), areas.sum() / 1e6]
+    sizes = (areas.mean(), np.median(areas), areas.max())
+    return [*(fixed(float(size), 0) for size in sizes), areas.sum() / 1e6]
 
 
 def fit_table(inventories: Sequence[Inventory], fits: Sequence[PowerLaw | None]) -> Table:
     columns = ["Layer", "Exponent", "Standard error", "Onset (m²)", "Lakes fitted", "R", "p"]
     rows: list[list[object]] = [
-        [lakes.name, fit.alpha, fit.error, fit.onset, fit.count, fit.ratio, fit.p_value]
-        if fit
-        else [lakes.name, *[None] * 6]
+        [lakes.name, *_fit_cells(fit)] if fit else [lakes.name, *[None] * 6]
         for lakes, fit in zip(inventories, fits)
     ]
     caption = (
         "The exponent is that of the density; the survival curve's is one less. R above 0 favours "
         "the power law over an exponential, and p is the chance of such an R if neither is better. "
-        "A dash marks too few lakes for a fit."
+        f"A fit to under {FEWEST_LAKES} lakes is uncertain, and a dash marks too few for any."
     )
     return Table(caption, columns, rows)
+
+
+def _fit_cells(fit: PowerLaw) -> list[float | None]:
+    exponent = [fixed(fit.alpha, 3), fixed(fit.error, 3)]
+    return [*exponent, fixed(fit.onset, 0), fit.count, fixed(fit.ratio, 2), p_value(fit.p_value)]
+
+
+def series_label(lakes: Inventory) -> str:
+    return literal(shortened(lakes.name, 50))
 
 
 def distribution_picture(
@@ -93,6 +100,7 @@ def distribution_picture(
         for place, (lakes, fit) in enumerate(zip(inventories, fits)):
             _survival(right, lakes, fit, colours[place % len(colours)])
         right.set(xscale="log", yscale="log", xlabel=AREA_LABEL, ylabel="Lakes at least this large")
+        thin_ticks(right)
         legend(figure, left)
 
     caption = (
@@ -112,8 +120,17 @@ def histograms(
 ) -> None:
     for place, lakes in enumerate(inventories):
         counts, colour = np.histogram(lakes.areas, edges)[0], colours[place % len(colours)]
-        axes.stairs(counts, edges, color=colour, linewidth=1.3, label=literal(lakes.name[:60]))
+        axes.stairs(counts, edges, color=colour, linewidth=1.3, label=series_label(lakes))
     axes.set(xscale="log", xlabel=AREA_LABEL, ylabel="Lakes")
+    thin_ticks(axes)
+
+
+def thin_ticks(axes: Axes) -> None:
+    """Drop the minor ticks of long log axes, which take longer to draw than all the rest."""
+    for axis in (axes.xaxis, axes.yaxis):
+        low, high = axis.get_data_interval()
+        if high > 100 * low:
+            axis.minorticks_off()
 
 
 def legend(figure: Figure, axes: Axes) -> None:

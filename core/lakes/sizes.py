@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import os
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,9 +11,10 @@ from ..jobs.lakes import LakeSizes, SizeFit
 from ..jobs.values import VectorInput
 from ..outputs import refuse_overwriting
 from ..reports.page import write_report
+from ..strata.destinations import absolute
 from ..vector.features import Features
 from .area_table import field_areas, find_field, named_unit, read_table
-from .inventory import ESTIMATE_NOTE, Inventory, distinct_names, holds_estimates, single_lakes
+from .inventory import ESTIMATE_NOTE, Inventory, distinct, holds_estimates, single_lakes
 from .plane import Plane, centres
 from .power_law import FEWEST_LAKES, fit_power_law
 from .shapes import parts
@@ -29,14 +27,15 @@ def lake_sizes(job: LakeSizes, feedback: Feedback) -> SizeFit:
         refuse_overwriting(job.report, [given.source for given in layers])
     progress = Progress(feedback, 2 * len(layers), "Measuring lakes", (0, 0.7))
     inventories, fits = [], []
-    for given, name in zip(layers, distinct_names(layers)):
-        inventories.append(replace(_inventory(given, job, feedback), name=name))
+    for given in layers:
+        inventories.append(_inventory(given, job, feedback))
         progress.advance()
-        fit = fit_power_law(inventories[-1].areas)
-        fits.append(fit)
+        fits.append(fit_power_law(inventories[-1].areas))
+        progress.advance()
+    inventories = distinct(inventories, [f"layer {n + 1}" for n in range(len(layers))])
+    for inventory, fit in zip(inventories, fits):
         is_sound = fit is not None and fit.count >= FEWEST_LAKES
-        (feedback.info if is_sound else feedback.warn)(fit_sentence(inventories[-1], fit))
-        progress.advance()
+        (feedback.info if is_sound else feedback.warn)(fit_sentence(inventory, fit))
     if any(inventory.is_estimate for inventory in inventories):
         feedback.info(ESTIMATE_NOTE)
     if job.report:
@@ -45,7 +44,7 @@ def lake_sizes(job: LakeSizes, feedback: Feedback) -> SizeFit:
     count, fit, report = (
         len(inventories[0].areas),
         fits[0],
-        job.report and os.path.abspath(job.report),
+        absolute(job.report),
     )
     if fit is None:
         return SizeFit(count, None, None, None, None, None, None, report)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..raster.base import Raster
-from ..raster.roles import find_band, require_band
+from ..raster.roles import find_band, require_band, role_of
 from ..raster.windows import Window
 
 
@@ -38,7 +38,7 @@ class WaterSignal:
         """Take the bands that the user numbered, and find the others by name."""
         if index == "mndwi":
             infrared = require_band(raster, "swir1", swir, "SWIR")
-        elif nir is None and len(raster.data_bands) == 1:
+        elif nir is None and _is_lone_band(raster):
             infrared = raster.data_bands[0]
         else:
             infrared = require_band(raster, "nir", nir, "NIR")
@@ -65,6 +65,12 @@ class WaterSignal:
                 layer *= band.scale
                 layer += band.offset
         return values
+
+
+def _is_lone_band(raster: Raster) -> bool:
+    """Tell whether there is only one band, which does not say that it is something else."""
+    bands = [raster.bands[index] for index in raster.data_bands]
+    return len(bands) == 1 and role_of(bands[0]) is None and bands[0].colour != "palette"
 
 
 def normalised_difference(green: NDArray[Any], infrared: NDArray[Any]) -> NDArray[Any]:

@@ -89,7 +89,8 @@ def write_features(
 ) -> str:
     """Write a layer named after the file, and return the source that opens it.
 
-    An existing GeoPackage keeps its other layers. Only a GeoPackage holds `metadata`.
+    An existing GeoPackage keeps its other layers. Only a GeoPackage holds `metadata`, and a CSV
+    file holds only the fields.
     """
     return write_batches([features], output, feedback, geometry_type, metadata)
 
@@ -109,7 +110,7 @@ def write_batches(
     options = {
         "layer": name if driver == "GPKG" else final.stem,
         "driver": driver,
-        "geometry_type": geometry_type,
+        "geometry_type": None if driver == "CSV" else geometry_type,
         "promote_to_multi": geometry_type.startswith("Multi"),
         "layer_metadata": dict(metadata) if metadata and driver == "GPKG" else None,
     }
@@ -163,7 +164,7 @@ def _write(batches: Iterable[Features], path: Path, options: Mapping[str, Any]) 
                 warnings.filterwarnings("ignore", _QUIET)
                 pyogrio.raw.write(
                     str(path),
-                    shapely.to_wkb(features.geometries),
+                    shapely.to_wkb(features.geometries) if options["geometry_type"] else None,
                     list(features.fields.values()),
                     _field_names(features, options["driver"]),
                     crs=features.crs.to_wkt() if features.crs else None,

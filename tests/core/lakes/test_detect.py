@@ -191,6 +191,7 @@ def test_bad_input_is_refused_and_leaves_nothing(tmp_path):
     points = layer(tmp_path / "points.gpkg", [shapely.Point(LEFT, TOP)])
     cases = [
         ("give its number as NIR", {"input": write(tmp_path / "unnamed.tif", read(good))}),
+        ("as NIR", {"input": write(tmp_path / "red.tif", read(good)[2:3], ["red"])}),
         ("has no CRS", {"input": scene(tmp_path / "lost.tif", wet(), crs=None)}),
         ("give its number as SWIR", {"index": "mndwi"}),
         ("runs from -1 to 1", {"index": "ndwi", "threshold": 900}),

@@ -99,6 +99,11 @@ def test_tables_read_the_same_however_they_are_written(read_areas, text):
     assert read_areas(text) == [1234.5, 0.25]
 
 
+@pytest.mark.parametrize("last", ["Total,7.4", "Yhteensä,7.41"])
+def test_a_row_of_totals_is_no_lake(read_areas, last):
+    assert read_areas(f"id,area\n1,1.1\n2,2.2\n3,4.11\n{last}\n") == [1.1, 2.2, 4.11]
+
+
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [

@@ -50,6 +50,12 @@ def test_a_layer_comes_back_as_written(tmp_path, ending, counts):
     assert all(path.stem == "lac é" for path in tmp_path.iterdir())
 
 
+def test_a_csv_file_holds_the_fields(tmp_path):
+    write_batches([squares(1), squares(1, 1)], str(tmp_path / "a.csv"), Recorder(), "MultiPolygon")
+    text = (tmp_path / "a.csv").read_text(encoding="utf-8").replace('"', "")
+    assert text.splitlines() == ["a_long_number,name", "0,é一", "1,é一"]
+
+
 @pytest.mark.parametrize("ending", ["gpkg", "shp"])
 def test_a_layer_without_a_crs_does_not_gain_one(tmp_path, ending):
     output = str(tmp_path / f"a.{ending}")
