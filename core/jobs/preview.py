@@ -1,0 +1,174 @@
+"""The jobs that only the docks use. Most concern only the ground in view."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from .job import Job
+from .parameters import Kind, declare
+from .superres import device_field, model_field, model_file_field, scale_field
+from .values import Extent, RasterInput, VectorInput
+
+
+@dataclass(frozen=True)
+class ViewJob(Job):
+    """Some bands of a raster within a view, and the model that sharpens them."""
+
+    public = False
+
+    input: RasterInput = declare(Kind.RASTER, "Input raster")
+    extent: Extent = declare(Kind.EXTENT, "The view")
+    bands: tuple[int, ...] = declare(Kind.BAND, "The bands shown", many=True)
+    model: str = model_field()
+    model_file: str | None = model_file_field()
+    scale: int = scale_field()
+    device: str = device_field()
+    reference: RasterInput | None = declare(Kind.RASTER, "Reference", default=None)
+
+
+@dataclass(frozen=True)
+class PreviewResult:
+    output: str = declare(Kind.RASTER_OUTPUT, "Raster")
+    limit: float | None = declare(
+        Kind.NUMBER, "The difference that takes the strongest colour", default=None
+    )
+
+
+@dataclass(frozen=True)
+class Preview(ViewJob):
+    """Write the view's pixels as a full run would give them, or their difference from a base."""
+
+    name = "preview"
+    title = "Preview"
+    runner = "preview.views:preview"
+    result = PreviewResult
+
+    output: str = declare(Kind.RASTER_OUTPUT, "Preview", default="preview.tif")
+    minus: str | None = declare(
+        Kind.CHOICE, "What to subtract", default=None, choices=("bicubic", "reference")
+    )
+
+
+@dataclass(frozen=True)
+class ViewScores:
+    psnr: float = declare(Kind.NUMBER, "PSNR")
+    ssim: float | None = declare(Kind.NUMBER, "SSIM")
+    bicubic_psnr: float = declare(Kind.NUMBER, "PSNR of bicubic")
+    bicubic_ssim: float | None = declare(Kind.NUMBER, "SSIM of bicubic")
+    data_range: float = declare(Kind.NUMBER, "Data range")
+
+
+@dataclass(frozen=True)
+class ScoreView(ViewJob):
+    """Score the model and bicubic against the reference, within the view."""
+
+    name = "scoreview"
+    title = "Score the view"
+    runner = "preview.references:score_view"
+    result = ViewScores
+
+
+@dataclass(frozen=True)
+class MatchedBands:
+    bands: list[int] = declare(Kind.BAND, "The other raster's band for each one shown", many=True)
+    is_estimate: bool = declare(Kind.BOOLEAN, "Whether the other raster is super-resolved")
+    has_alpha: bool = declare(Kind.BOOLEAN, "Whether an alpha band or a mask hides parts of it")
+
+
+@dataclass(frozen=True)
+class MatchBands(Job):
+    """Find the bands of another raster that show what some bands of the input show."""
+
+    name = "matchbands"
+    title = "Match bands"
+    runner = "preview.references:match"
+    result = MatchedBands
+    public = False
+
+    input: RasterInput = declare(Kind.RASTER, "Input raster")
+    other: RasterInput = declare(Kind.RASTER, "Other raster")
+    bands: tuple[int, ...] = declare(Kind.BAND, "The bands shown", many=True)
+
+
+@dataclass(frozen=True)
+class WaterLevels:
+    band: int = declare(Kind.BAND, "The band that was counted")
+    edges: list[float] = declare(Kind.NUMBER, "Edges of the bins", many=True)
+    counts: list[int] = declare(Kind.INTEGER, "Cells in each bin", many=True)
+    threshold: float = declare(Kind.NUMBER, "The threshold that detectlakes would find")
+    has_water: bool = declare(Kind.BOOLEAN, "Whether anything stands out as water")
+
+
+@dataclass(frozen=True)
+class CountLevels(Job):
+    """Find the whole scene's histogram in near infrared, and its water threshold."""
+
+    name = "countlevels"
+    title = "Count levels"
+    runner = "preview.shores:count_levels"
+    result = WaterLevels
+    public = False
+
+    input: RasterInput = declare(Kind.RASTER, "Input raster")
+    nir: int | None = declare(Kind.BAND, "Near-infrared band", default=None)
+
+
+@dataclass(frozen=True)
+class Shores:
+    wkb: str = declare(Kind.TEXT, "The lakes as one multipolygon in the raster's CRS, in hex")
+    count: int = declare(Kind.INTEGER, "How many of them the view touches")
+
+
+@dataclass(frozen=True)
+class TraceShores(ViewJob):
+    """Outline the lakes in view as detectlakes would. The one band is near infrared."""
+
+    name = "traceshores"
+    title = "Trace shores"
+    runner = "preview.shores:trace_shores"
+    result = Shores
+
+    threshold: float = declare(Kind.NUMBER, "Threshold", default=0.0)
+    min_area: float = declare(Kind.NUMBER, "Smallest lake", default=0.0)
+    resolved: bool = declare(Kind.BOOLEAN, "Whether to super-resolve first", default=False)
+
+
+@dataclass(frozen=True)
+class StrataFigures:
+    rows: list[dict[str, Any]] = declare(
+        Kind.TEXT,
+        "Rows of the summary table. Each also has its stratum's `label`, the five values of its "
+        "`box` plot, and the `best` and `worst` of its tiles, as `id`, `value` and `bounds`.",
+        many=True,
+    )
+
+
+@dataclass(frozen=True)
+class ReadStrata(Job):
+    """Summarise the scored tiles that evaluate or selfcheck wrote."""
+
+    name = "readstrata"
+    title = "Read scored tiles"
+    runner = "preview.strata:read_strata"
+    result = StrataFigures
+    public = False
+
+    tiles: VectorInput = declare(Kind.VECTOR, "Scored tiles")
+
+
+@dataclass(frozen=True)
+class TableResult:
+    output: str = declare(Kind.FILE_OUTPUT, "Table")
+
+
+@dataclass(frozen=True)
+class WriteStrata(ReadStrata):
+    """Write the summary of scored tiles as CSV."""
+
+    name = "writestrata"
+    title = "Write the summary of scored tiles"
+    runner = "preview.strata:write_strata"
+    result: ClassVar[type[Any]] = TableResult
+
+    output: str = declare(Kind.FILE_OUTPUT, "Table")

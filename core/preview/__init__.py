@@ -1,0 +1,1 @@
+"""What the docks ask of the engine: small, quick answers about the ground in view."""

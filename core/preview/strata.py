@@ -1,0 +1,82 @@
+"""The runners behind the strata dock."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import numpy as np
+import pyogrio
+import shapely
+from numpy.typing import NDArray
+
+from ..jobs.errors import FinescaleError
+from ..jobs.feedback import Feedback
+from ..jobs.preview import ReadStrata, StrataFigures, TableResult, WriteStrata
+from ..jobs.strata import class_labels
+from ..jobs.values import VectorInput
+from ..outputs import refuse_overwriting
+from ..quality.summary import ALL, Row, ScoredTiles, gain_in, summarise
+from ..reports.tables import Table, write_table
+from ..vector.features import read_features
+
+_BOX_PERCENTILES = (5, 25, 50, 75, 95)
+_FAULTS = ("omission", "hallucination")
+"""The shares of detail of which less is better."""
+
+
+def read_strata(job: ReadStrata, feedback: Feedback) -> StrataFigures:
+    tiles = _scored_tiles(job.tiles)
+    members = {scheme: tiles.strata(scheme) for scheme in (ALL, *tiles.schemes)}
+    labels = {
+        scheme: dict(zip(strata, class_labels(scheme, list(strata))))
+        for scheme, strata in members.items()
+    }
+    rows = [
+        {
+            **row._asdict(),
+            "label": labels[row.scheme][row.stratum],
+            **_spread(tiles, row, members[row.scheme][row.stratum]),
+        }
+        for row in summarise(tiles)
+    ]
+    return StrataFigures(rows)
+
+
+def write_strata(job: WriteStrata, feedback: Feedback) -> TableResult:
+    refuse_overwriting(job.output, [job.tiles.source])
+    table = Table("Summary", Row._fields, summarise(_scored_tiles(job.tiles)))
+    write_table(table, job.output, feedback)
+    return TableResult(job.output)
+
+
+def _scored_tiles(given: VectorInput) -> ScoredTiles:
+    features = read_features(given)
+    about = pyogrio.read_info(given.source, layer=given.layer)["layer_metadata"] or {}
+    models, schemes = (
+        json.loads(about.get(f"FINESCALE_{key}", "[]")) for key in ("MODELS", "SCHEMES")
+    )
+    if not (len(features) and models and {"tile_id", "psnr"} <= features.fields.keys()):
+        raise FinescaleError(
+            f"{given.label} holds no scored tiles; open a GeoPackage that Evaluate or Self-check "
+            "wrote."
+        )
+    return ScoredTiles(features, models, [name for name in schemes if name in features.fields])
+
+
+def _spread(tiles: ScoredTiles, row: Row, members: NDArray[Any]) -> dict[str, Any]:
+    values = tiles.features.fields[str(row.field)][members]
+    finite = values[np.isfinite(values)]
+    box = np.percentile(finite, _BOX_PERCENTILES).tolist() if len(finite) else None
+    if np.isnan(values).all():
+        return {"box": box, "best": None, "worst": None}
+    merit = -values if row.metric in _FAULTS else gain_in(row.metric, values, np.zeros(len(values)))
+
+    def tile(place: Any) -> dict[str, Any]:
+        return {
+            "id": str(tiles.features.fields["tile_id"][members[place]]),
+            "value": float(values[place]),
+            "bounds": shapely.bounds(tiles.features.geometries[members[place]]).tolist(),
+        }
+
+    return {"box": box, "best": tile(np.nanargmax(merit)), "worst": tile(np.nanargmin(merit))}

@@ -1,0 +1,45 @@
+"""The pixels and bands of a scene that a dock is showing."""
+
+from __future__ import annotations
+
+from ..jobs.errors import FinescaleError
+from ..jobs.preview import ViewJob
+from ..raster.base import Cropped, Raster
+from ..raster.calibrated import Calibrated
+from .scenes import Scene
+
+MOST_INPUT_SIDE = 800
+MOST_OUTPUT_SIDE = 3200
+"""A view may hold as many pixels as squares of these sides."""
+
+
+class View:
+    """Refuses a view that is too large to compute while the user waits."""
+
+    def __init__(self, scene: Scene, job: ViewJob) -> None:
+        self.scene, self._job = scene, job
+        self.window = scene.grid.window_of(job.extent)
+        self.fine = self.window.finer(job.scale)
+        side = min(MOST_INPUT_SIDE, MOST_OUTPUT_SIDE // job.scale)
+        if self.window.height * self.window.width > side * side:
+            raise FinescaleError(
+                f"Zoom in for a live preview: this view holds {self.window.width:,} x "
+                f"{self.window.height:,} pixels, and the most is {side} x {side}."
+            )
+        self.bands = [scene.band_index(number) for number in job.bands]
+        self.data_bands = [band for band in self.bands if band in scene.data_bands]
+        if not self.data_bands:
+            raise FinescaleError(f"{scene.label} shows only its alpha band; choose another.")
+
+    def resolved(self) -> Raster:
+        job = self._job
+        if job.model == "bicubic" and job.model_file is None:
+            return self.bicubic()
+        return self.scene.resolved(job.scale, job.model, job.model_file, job.device)
+
+    def bicubic(self) -> Raster:
+        return self.scene.resolved(self._job.scale)
+
+    def calibrated(self, resolved: Raster) -> Raster:
+        """Return the view of a super-resolved scene, in the values that QGIS shows."""
+        return Calibrated(Cropped(resolved, self.fine), self.data_bands)

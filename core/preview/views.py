@@ -1,0 +1,84 @@
+"""The runner of `preview`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..jobs.feedback import Feedback
+from ..jobs.preview import Preview, PreviewResult
+from ..raster.base import Band, Cropped, Derived, Raster, Selected
+from ..raster.encoding import Encoding
+from ..raster.geotiff.writer import write_geotiff
+from ..raster.patch import Patch
+from ..raster.windows import Window
+from ..superres.figures import Figures
+from .scenes import Scene, open_scene
+from .view import View
+
+_LIMIT_IN_STEPS = {"bicubic": 1.0, "reference": 2.0}
+"""The difference drawn in the strongest colour, in the scene's mean neighbour differences."""
+
+
+class _Held(Derived):
+    """Pixels that are in memory, with the description of `like`."""
+
+    def __init__(self, like: Raster, patch: Patch) -> None:
+        super().__init__(like)
+        self._patch = patch
+        self.read_side = 512
+
+    def read(self, window: Window, bands: Sequence[int]) -> Patch:
+        return self._patch.crop(window).select(bands)
+
+    @property
+    def valid_share(self) -> float:
+        return 1.0
+
+
+def preview(job: Preview, feedback: Feedback) -> PreviewResult:
+    with open_scene(job.input, feedback) as scene:
+        view = View(scene, job)
+        if job.minus is None:
+            whole = Selected(view.resolved(), view.bands)
+            held = _Held(Cropped(whole, view.fine), whole.read(view.fine, range(len(view.bands))))
+            limit = None
+        else:
+            held = _difference(view, job, feedback)
+            limit = _rounded(_LIMIT_IN_STEPS[job.minus] * _mean_step(scene, view.data_bands))
+    write_geotiff(held, job.output, feedback, "Previewing")
+    return PreviewResult(job.output, limit)
+
+
+def _difference(view: View, job: Preview, feedback: Feedback) -> _Held:
+    """Return the mean over the bands shown of the model minus the base, in QGIS's values."""
+    estimate = view.calibrated(view.resolved())
+    grid, bands = estimate.grid, range(len(estimate.bands))
+    if job.minus == "bicubic":
+        base = view.calibrated(view.bicubic()).read(grid.window, bands)
+    else:
+        # What a reference needs takes long to load, and most previews have none.
+        from ..raster.regridded import onto
+        from .references import open_reference
+
+        with open_reference(view, job, feedback) as reference:
+            base = onto(reference.raster, grid, feedback).read(grid.window, bands)
+    change = estimate.read(grid.window, bands).with_nan() - base.with_nan()
+    mean = change.mean(axis=0, keepdims=True)
+    held = _Held(estimate, Patch(mean, np.isfinite(mean)).simplified())
+    held.bands, held.encoding = (Band("difference"),), Encoding(mean.dtype, math.nan)
+    return held
+
+
+def _mean_step(scene: Scene, bands: list[int]) -> float:
+    chosen = (patch.select(bands) for patch in scene.sample)
+    figures = scene.kept(
+        ("figures", *bands), lambda: Figures.of([(p.values, p.mask) for p in chosen])
+    )
+    return float(np.mean(figures.steps * [abs(scene.bands[band].scale) for band in bands]))
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")
