@@ -5,13 +5,14 @@ from __future__ import annotations
 import threading
 from typing import Any
 
-from ..core.jobs.errors import FinescaleError
+from ..core.jobs.errors import CancelledError, FinescaleError
 from ..core.jobs.feedback import Feedback
 from ..core.jobs.job import Job
 from .locate import engine_python
 from .worker import Worker
 
 _MOST_IDLE = 2
+_RESERVED_GRACE_SECONDS = 15.0
 
 _lock = threading.Lock()
 _idle: list[Worker] = []
@@ -31,6 +32,40 @@ def run(job: Job, feedback: Feedback) -> Any:
     finally:
         _give_back(worker, settled)
     return result
+
+
+class Reserved:
+    """A worker that no other job takes, so that it stays warm with what it has cached.
+
+    One thread runs jobs on it, and any may close it. It is slow to be killed by a cancel, which
+    here means only that the view has moved on.
+    """
+
+    def __init__(self) -> None:
+        self._worker: Worker | None = None
+        self._closed = False
+
+    @property
+    def pid(self) -> int | None:
+        return None if self._worker is None else self._worker.pid
+
+    def run(self, job: Job, feedback: Feedback) -> Any:
+        python = engine_python()
+        with _lock:
+            if self._closed:
+                raise CancelledError
+            worker = self._worker
+            if worker is None or not worker.is_alive or worker.python != python:
+                if worker is not None:
+                    worker.stop()
+                worker = self._worker = Worker(python, _RESERVED_GRACE_SECONDS)
+        return worker.run(job, feedback)
+
+    def close(self) -> None:
+        with _lock:
+            self._closed = True
+        if self._worker is not None:
+            self._worker.stop()
 
 
 def stop_idle() -> None:

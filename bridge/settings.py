@@ -1,0 +1,60 @@
+"""The user's choices on the options page, and the models that they make available."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from qgis.core import QgsSettings
+
+from ..core.jobs.superres import DEVICES, MODELS, model_file_field
+from .locate import engines_folder
+
+DEVICE_SETTING = "finescale/device"
+MODEL_FOLDER_SETTING = "finescale/model_folder"
+MODEL_ENDINGS = re.findall(r"\*(\.\w+)", model_file_field().metadata["parameter"].file_filter)
+"""Those that MODEL_FILE offers. The first is that of Finescale's own files."""
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """A model that ships with Finescale, or a file in the model folder."""
+
+    label: str
+    file: str | None = None
+
+    @property
+    def key(self) -> str:
+        """What a project remembers. It holds no folder, so that it works on another computer."""
+        return self.label if self.file is None else Path(self.file).name
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """The fields that choose this model in a job."""
+        return {"model": self.label} if self.file is None else {"model_file": self.file}
+
+
+def device() -> str:
+    chosen = str(QgsSettings().value(DEVICE_SETTING, ""))
+    return chosen if chosen in DEVICES else DEVICES[0]
+
+
+def default_model_folder() -> Path:
+    return engines_folder() / "models"
+
+
+def model_folder() -> Path:
+    chosen = QgsSettings().value(MODEL_FOLDER_SETTING, "")
+    return Path(chosen) if chosen else default_model_folder()
+
+
+def models() -> list[ModelChoice]:
+    """Return the shipped models, then the files in the model folder."""
+    files = sorted(path for path in model_folder().glob("*.*") if path.suffix in MODEL_ENDINGS)
+    return [*map(ModelChoice, MODELS), *(ModelChoice(_label(path), str(path)) for path in files)]
+
+
+def _label(path: Path) -> str:
+    """Leave the ending out where no other model can have that name."""
+    return path.stem if path.suffix == MODEL_ENDINGS[0] and path.stem not in MODELS else path.name
