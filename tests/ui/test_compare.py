@@ -1,0 +1,337 @@
+"""The compare dock, with the real engine."""
+
+import shutil
+
+import numpy as np
+import pytest
+from in_docks import (
+    add_raster,
+    choose,
+    click_and_save,
+    colours,
+    drag,
+    look_at,
+    move_pointer,
+    on_screen,
+    part_of,
+    settle,
+)
+from in_qgis import enlarged_copy, pixels, run, wait_until
+from osgeo import gdal
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransform,
+    QgsRasterRange,
+    QgsRectangle,
+    QgsSingleBandGrayRenderer,
+)
+from qgis.PyQt.QtCore import QPoint, Qt
+from qgis.PyQt.QtGui import QImage
+from qgis.PyQt.QtTest import QTest
+
+
+@pytest.fixture(scope="module")
+def full_run(window, sample, tmp_path_factory):
+    path = tmp_path_factory.mktemp("full") / "full.tif"
+    return run("superresolve", INPUT=sample, OUTPUT=path)["OUTPUT"]
+
+
+def test_the_sample_opens_as_a_working_comparison(compare, project):
+    settle(compare)
+    assert compare.sample_button.isVisible()
+    assert not compare.buttons.layer_button.isEnabled()
+    QTest.mouseClick(compare.sample_button, Qt.MouseButton.LeftButton)
+    settle(compare)
+    low, sharp = compare.stage.shown
+    assert (low.badge.text(), sharp.badge.text()) == ("", "Estimate")
+    assert sharp.picture.layer.rasterUnitsPerPixelX() == 2.5
+    assert on_screen(sharp).std() > 20
+    assert len(project.mapLayers()) == 1
+
+
+def test_the_preview_is_the_full_runs_pixels_wherever_the_view_goes(showing, scene, full_run):
+    for column, row, across in ((200, 200, 90), (230, 215, 90), (5, 470, 150), (240, 240, 600)):
+        look_at(showing, scene, column, row, across)
+        settle(showing)
+        layer = showing.stage.panes[1].picture.layer
+        assert layer.extent().buffered(0.01).contains(showing.lock.extent.intersect(scene.extent()))
+        assert np.array_equal(pixels(layer.source()), part_of(full_run, layer)[:3])
+
+
+def test_a_finished_layer_looks_exactly_like_the_preview(showing, scene, full_run, tmp_path):
+    backwards = tmp_path / "backwards.tif"
+    gdal.Translate(str(backwards), full_run, bandList=[4, 3, 2, 1])
+    finished = add_raster(backwards)
+    look_at(showing, scene, 300, 160, 60)
+    settle(showing)
+    first, second = showing.stage.shown
+    choose(first.choice, f"layer:{finished.id()}")
+    settle(showing)
+    assert first.badge.text() == "Estimate"
+    assert np.array_equal(on_screen(first), on_screen(second))
+
+
+def test_every_pane_follows_the_layers_bands_and_stretch(showing, scene, full_run):
+    before = on_screen(showing.stage.panes[1])
+    scene.setRenderer(QgsSingleBandGrayRenderer(scene.dataProvider(), 4))
+    scene.setDefaultContrastEnhancement()
+    origin = scene.renderer().minMaxOrigin()
+    origin.setExtent(type(origin.extent())(2))  # The stretch follows the canvas.
+    scene.renderer().setMinMaxOrigin(origin)
+    scene.triggerRepaint()
+    settle(showing)
+    wanted = scene.renderer().contrastEnhancement()
+    for pane in showing.stage.shown:
+        stretch = pane.picture.layer.renderer().contrastEnhancement()
+        assert stretch.minimumValue() == wanted.minimumValue()
+        assert stretch.maximumValue() == wanted.maximumValue()
+    low, sharp = map(on_screen, showing.stage.shown)
+    assert not np.array_equal(sharp, before)
+    assert abs(low.mean() - sharp.mean()) < 1
+    layer = showing.stage.panes[1].picture.layer
+    assert np.array_equal(pixels(layer.source()), part_of(full_run, layer)[3])
+
+
+def test_dragging_or_keys_in_one_pane_move_all(showing):
+    choose(showing.toolbar.layout_box, "4")
+    settle(showing)
+    canvas = showing.stage.panes[2].canvas
+    start = canvas.center()
+    drag(canvas.viewport(), QPoint(100, 100), QPoint(60, 120))
+    assert canvas.center().x() - start.x() == pytest.approx(40 * canvas.mapUnitsPerPixel())
+    assert canvas.center().y() - start.y() == pytest.approx(20 * canvas.mapUnitsPerPixel())
+    dragged = canvas.center()
+    QTest.keyClick(showing.stage.panes[1].canvas, Qt.Key.Key_Left)
+    settle(showing)
+    assert canvas.center().x() < dragged.x()
+    assert {pane.canvas.extent().toString(3) for pane in showing.stage.shown} == {
+        canvas.extent().toString(3)
+    }
+
+
+def test_resizing_keeps_the_centre_and_the_scale(showing):
+    canvas = showing.stage.panes[0].canvas
+    centre, resolution = canvas.center(), canvas.mapUnitsPerPixel()
+    showing.resize(340, 800)
+    settle(showing)
+    first, second = (pane.canvas.geometry() for pane in showing.stage.shown)
+    assert second.top() > first.bottom()
+    assert canvas.center().distance(centre) < 1e-6
+    assert canvas.mapUnitsPerPixel() == pytest.approx(resolution)
+
+
+def test_the_main_map_follows_and_leads_only_while_linked(showing, host):
+    main, pane = host.canvas, showing.stage.panes[0].canvas
+    main.setExtent(QgsRectangle(437_000, 4_165_000, 438_000, 4_166_000))
+    assert pane.center().distance(main.center()) > 100
+    showing.toolbar.link.trigger()
+    assert pane.center().distance(main.center()) < 1e-6
+    assert pane.mapUnitsPerPixel() == pytest.approx(main.mapUnitsPerPixel())
+    before = main.center()
+    drag(pane.viewport(), QPoint(100, 100), QPoint(20, 100))
+    assert main.center().x() > before.x()
+    assert pane.center().distance(main.center()) < 1e-6
+
+
+def test_the_panes_take_the_projects_crs_and_keep_their_ground(showing, scene, project, full_run):
+    before = showing.lock.centre
+    degrees = QgsCoordinateReferenceSystem("EPSG:4326")
+    project.setCrs(degrees)
+    settle(showing)
+    assert showing.stage.panes[1].canvas.mapSettings().destinationCrs() == degrees
+    back = QgsCoordinateTransform(degrees, scene.crs(), project)
+    assert back.transform(showing.lock.centre).distance(before) < 0.1
+    layer = showing.stage.panes[1].picture.layer
+    assert np.array_equal(pixels(layer.source()), part_of(full_run, layer)[:3])
+    low, sharp = map(on_screen, showing.stage.shown)
+    assert np.corrcoef(low.ravel(), sharp.ravel())[0, 1] > 0.9
+
+
+def test_the_swipe_shows_one_pane_on_each_side_of_its_line(showing):
+    choose(showing.toolbar.layout_box, "swipe")
+    choose(showing.stage.panes[1].choice, "minus:bicubic")
+    settle(showing)
+    stage = showing.stage
+    drag(stage.handle, QPoint(10, 50), QPoint(10 - stage.width() // 4, 50))
+    QTest.keyClick(stage.handle, Qt.Key.Key_Right)
+    assert stage.split == pytest.approx(0.27, abs=0.01)
+    cut, area = round(stage.width() * stage.split), stage.panes[0].canvas.geometry()
+    both = colours(stage.grab(area))
+    left, right = map(on_screen, stage.shown)
+    assert np.array_equal(both[:, : cut - 12], left[:, : cut - 12])
+    assert np.array_equal(both[:, cut + 12 :], right[:, cut + 12 :])
+    assert np.abs(both[:, 20 : cut - 12].mean() - both[:, cut + 12 :].mean()) > 50
+
+
+def test_the_crosshair_reads_each_panes_values(showing, scene, full_run):
+    choose(showing.toolbar.layout_box, "4")
+    settle(showing)
+    canvas = showing.stage.panes[0].canvas
+    move_pointer(canvas.viewport(), QPoint(41, 73))
+    settle(showing)
+    point = showing.crosshair.point
+    assert point.distance(canvas.getCoordinateTransform().toMapCoordinates(41, 73)) < 1e-6
+    assert all(marker.center() == point for marker in showing.crosshair.markers)
+    column = (point.x() - scene.extent().xMinimum()) / 2.5
+    row = (scene.extent().yMaximum() - point.y()) / 2.5
+    low, sharp, bicubic, difference = (
+        [float(word) for word in pane.readout.text().split()[1::2]] for pane in showing.stage.shown
+    )
+    assert showing.stage.panes[0].readout.text().split()[::2] == ["blue", "green", "red"]
+    assert low == list(pixels(scene.source())[:3, int(row) // 4, int(column) // 4])
+    assert sharp == list(pixels(full_run)[:3, int(row), int(column)])
+    assert difference[0] == pytest.approx(np.subtract(sharp, bicubic).mean(), abs=1e-3)
+
+
+def test_zoomed_too_far_out_it_says_so_and_then_carries_on(compare, sample, tmp_path):
+    huge = add_raster(enlarged_copy(sample, tmp_path / "huge.vrt", 20_000))
+    settle(compare)
+    look_at(compare, huge, 10_000, 10_000, 3000)
+    settle(compare)
+    low, sharp = compare.stage.shown
+    assert sharp.picture is None
+    assert sharp.notice.isVisible()
+    assert sharp.notice.text().startswith("Zoom in")
+    assert low.picture is not None
+    compare.toolbar.detail.trigger()
+    settle(compare)
+    assert sharp.picture is not None
+    assert not sharp.notice.isVisible()
+    look_at(compare, huge, -5000, 0, 100)
+    settle(compare)
+    assert "outside" in sharp.notice.text()
+
+
+def test_stale_views_are_dropped_and_their_files_removed(showing, scene):
+    sharp, shown = showing.stage.panes[1], []
+    sharp.pictureChanged.connect(count := lambda: shown.append(sharp.picture))
+    for step in range(30):
+        look_at(showing, scene, 100 + 9 * step, 100 + 9 * step, 100)
+        QTest.qWait(1)
+    settle(showing)
+    sharp.pictureChanged.disconnect(count)
+    assert len(shown) < 15
+    assert sharp.picture.layer.extent().buffered(0.01).contains(showing.lock.extent)
+    assert [str(path) for path in showing.scratch.folder.glob("*.tif")] == [
+        sharp.picture.layer.source()
+    ]
+
+
+def test_nodata_that_the_user_sets_is_left_out_of_every_pane(showing, scene):
+    look_at(showing, scene, 380, 300, 60)
+    for band in (1, 2, 3, 4):
+        scene.dataProvider().setUserNoDataValue(band, [QgsRasterRange(0, 500)])
+    scene.triggerRepaint()
+    settle(showing)
+    paper = showing.stage.panes[0].canvas.canvasColor().getRgb()[:3]
+    low, sharp = ((on_screen(pane) == paper).all(axis=2) for pane in showing.stage.shown)
+    assert 0.05 < low.mean() < 0.95
+    assert (low == sharp).mean() > 0.99
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "naip_nir_tagged_as_alpha.tif",
+        "rgba_alpha.tif",
+        "rgb_internal_mask.tif",
+        "landsat8_geographic_float_nan.tif",
+        "neon_hyperspectral.tif",
+        "neon_no_georeferencing.png",
+        "derived_south_up.tif",
+        "umbra_sar_rotated.tif",
+        "sentinel2_nir.nc",
+    ],
+)
+def test_awkward_files_look_alike_in_both_panes(compare, data, tmp_path, name):
+    add_raster(shutil.copy(data / "formats" / name, tmp_path))
+    settle(compare)
+    assert [pane.notice.text() for pane in compare.stage.shown] == ["", ""]
+    # Blocks of a few input pixels, so that the speckle of radar does not count.
+    low, sharp = (
+        on_screen(pane)[:288, :432].reshape(24, 12, 36, 12, 3).mean(axis=(1, 3))
+        for pane in compare.stage.shown
+    )
+    assert abs(low.mean() - sharp.mean()) < 4
+    assert np.corrcoef(low.ravel(), sharp.ravel())[0, 1] > 0.95
+
+
+def test_run_view_saves_and_loads_the_ground_in_view(showing, project, full_run, tmp_path, host):
+    view = showing.lock.extent
+    click_and_save(showing.buttons.view_button, showing, tmp_path / "part")
+    assert showing.task.isVisible()
+    assert not showing.buttons.layer_button.isEnabled()
+    wait_until(lambda: not showing.task.is_busy, 60)
+    (made,) = project.mapLayersByName("part")
+    assert made.extent().contains(view)
+    assert view.buffered(10).contains(made.extent())
+    assert np.array_equal(pixels(tmp_path / "part.tif"), part_of(full_run, made))
+    stretches = [x.renderer().redContrastEnhancement() for x in (made, showing.controls.layer)]
+    assert stretches[0].maximumValue() == stretches[1].maximumValue()
+    assert host.bar.currentItem().level() == Qgis.MessageLevel.Success
+
+
+def test_a_long_run_shows_progress_leaves_the_preview_live_and_can_be_cancelled(
+    compare, sample, tmp_path, project
+):
+    huge = add_raster(enlarged_copy(sample, tmp_path / "huge.vrt", 3000))
+    settle(compare)
+    (tmp_path / "out").mkdir()
+    click_and_save(compare.buttons.layer_button, compare, tmp_path / "out" / "whole.tif")
+    wait_until(lambda: compare.task.progress.value() > 0, 60)
+    look_at(compare, huge, 700, 700, 100)
+    settle(compare)
+    assert (
+        compare.stage.panes[1].picture.layer.extent().buffered(0.01).contains(compare.lock.extent)
+    )
+    assert compare.task.is_busy
+    QTest.mouseClick(compare.task.cancel_button, Qt.MouseButton.LeftButton)
+    wait_until(lambda: not compare.task.is_busy)
+    assert list((tmp_path / "out").iterdir()) == []
+    assert len(project.mapLayers()) == 1
+
+
+def test_the_figure_holds_the_panes_as_they_are_shown(showing, tmp_path, host):
+    choose(showing.stage.panes[0].choice, "minus:bicubic")
+    settle(showing)
+    click_and_save(showing.buttons.figure_button, showing, tmp_path / "figure.png")
+    settle(showing)
+    figure = colours(QImage(str(tmp_path / "figure.png")))
+    assert figure.shape[1] > 2000
+    for pane, half in zip(showing.stage.shown, np.array_split(figure, 2, axis=1)):
+        inked = (half < 255).any(axis=2)
+        panel = half[inked.mean(axis=1) > 0.8][:, inked.mean(axis=0) > 0.6]
+        shown = on_screen(pane)
+        rows, columns = (
+            ((np.arange(few) + 0.5) * many / few).astype(int)
+            for few, many in zip(shown.shape[:2], panel.shape)
+        )
+        assert np.median(np.abs(panel[rows][:, columns] - shown)) <= 1
+    click_and_save(showing.buttons.figure_button, showing, tmp_path / "figure.docx")
+    settle(showing)
+    assert "use .png" in host.messages[0]
+    assert not (tmp_path / "figure.docx").exists()
+
+
+def test_the_project_remembers_the_comparison(showing, scene, sample, project, tmp_path):
+    other = add_raster(shutil.copy(sample, tmp_path / "zebra.tif"))
+    showing.controls.layer_box.setLayer(other)
+    showing.controls.model_field.scale_box.setValue(2)
+    choose(showing.controls.model_field.box, "bicubic")
+    choose(showing.toolbar.layout_box, "3")
+    settle(showing)
+    choose(showing.stage.panes[2].choice, f"layer:{scene.id()}")
+    look_at(showing, other, 77, 333, 50)
+    settle(showing)
+    state, picture = showing.state(), on_screen(showing.stage.panes[1])
+    project.write(str(tmp_path / "saved.qgs"))
+    assert (tmp_path / "saved.qgs").read_text().count("<mapcanvas") == 1
+    project.clear()
+    showing.hide()
+    assert showing.state()["layout"] == "2"
+    project.read(str(tmp_path / "saved.qgs"))
+    settle(showing)
+    assert showing.isVisible()
+    assert showing.state() == state
+    assert np.array_equal(on_screen(showing.stage.panes[1]), picture)

@@ -1,0 +1,168 @@
+"""Whatever happens in mid-request, the docks say so and carry on."""
+
+import os
+import shutil
+import signal
+import threading
+import time
+
+import numpy as np
+from in_docks import add_raster, choose, click_and_save, is_running, look_at, on_screen, settle
+from in_qgis import enlarged_copy, wait_until
+from osgeo import gdal
+from qgis.PyQt.QtTest import QTest
+from qgis.PyQt.QtWidgets import QDockWidget, QToolBar
+
+from finescale.bridge import workers
+from finescale.ui.desktop import Desktop
+
+
+def catch_in_mid_request(dock, layer):
+    """Freeze the engine, then ask it for new ground. Return its process id."""
+    pid = dock.engine.worker.pid
+    os.kill(pid, signal.SIGSTOP)
+    look_at(dock, layer, 400, 60, 150)
+    QTest.qWait(100)
+    assert dock.engine.is_busy
+    return pid
+
+
+def start_long_run(dock, sample, folder):
+    huge = add_raster(enlarged_copy(sample, folder / "huge.vrt", 1400))
+    dock.controls.layer_box.setLayer(huge)
+    settle(dock)
+    click_and_save(dock.buttons.layer_button, dock, folder / "whole.tif")
+    wait_until(lambda: dock.task.progress.value() > 0, 60)
+    return huge
+
+
+def test_a_worker_that_dies_gives_a_message_and_the_next_view_works(showing, scene):
+    pid = catch_in_mid_request(showing, scene)
+    os.kill(pid, signal.SIGKILL)
+    settle(showing)
+    sharp = showing.stage.panes[1]
+    assert "stopped unexpectedly" in sharp.notice.text()
+    assert sharp.picture is None
+    look_at(showing, scene, 100, 100, 100)
+    settle(showing)
+    assert sharp.picture is not None
+    assert showing.engine.worker.pid != pid
+
+
+def test_a_slow_engine_is_waited_for_and_not_killed(showing, scene):
+    pid = catch_in_mid_request(showing, scene)
+    look_at(showing, scene, 60, 400, 150)
+    wait_until(lambda: showing.stage.panes[1].notice.text() == "Working…")
+    QTest.qWait(300)
+    os.kill(pid, signal.SIGCONT)
+    settle(showing)
+    assert showing.engine.worker.pid == pid
+    assert showing.stage.panes[1].picture.layer.extent().contains(showing.lock.centre)
+
+
+def test_removing_the_layer_in_mid_request(showing, scene, project):
+    pid = catch_in_mid_request(showing, scene)
+    project.removeMapLayer(scene)
+    os.kill(pid, signal.SIGCONT)
+    settle(showing)
+    assert showing.sample_button.isVisible()
+    assert not any(pane.picture or pane.canvas.layers() for pane in showing.stage.panes)
+    showing.try_sample()
+    settle(showing)
+    assert all(pane.picture for pane in showing.stage.shown)
+
+
+def test_removing_a_layer_that_a_pane_shows(showing, sample, project, tmp_path):
+    other = add_raster(shutil.copy(sample, tmp_path / "zebra.tif"))
+    settle(showing)
+    choose(showing.stage.panes[1].choice, f"layer:{other.id()}")
+    QTest.qWait(1)
+    project.removeMapLayer(other)
+    settle(showing)
+    assert showing.stage.panes[1].badge.text() == "Estimate"
+
+
+def test_closing_the_project_in_mid_request_and_mid_run(showing, sample, project, tmp_path, host):
+    huge = start_long_run(showing, sample, tmp_path)
+    pid = catch_in_mid_request(showing, huge)
+    project.clear()
+    os.kill(pid, signal.SIGCONT)
+    wait_until(lambda: not showing.task.is_busy, 60)
+    assert project.mapLayers() == {}
+    assert "its project was closed" in host.messages[0]
+    assert gdal.Open(str(tmp_path / "whole.tif")).RasterXSize == 5600
+
+
+def test_a_run_whose_worker_dies_gives_a_message(showing, sample, tmp_path, host):
+    start_long_run(showing, sample, tmp_path)
+    (worker,) = workers._busy
+    os.kill(worker.pid, signal.SIGKILL)
+    wait_until(lambda: not showing.task.is_busy)
+    settle(showing)
+    assert "stopped unexpectedly" in host.messages[0]
+    assert showing.buttons.layer_button.isEnabled()
+    assert not list(tmp_path.glob("*whole*")) + list(tmp_path.glob(".finescale*"))
+
+
+def test_a_run_that_is_refused_names_the_cause(showing, scene, tmp_path, host):
+    before = (tmp_path / "scene.tif").read_bytes()
+    showing.buttons._run({"INPUT": scene.id()}, scene.source())
+    wait_until(lambda: not showing.task.is_busy, 60)
+    assert "would overwrite an input" in host.messages[0]
+    assert (tmp_path / "scene.tif").read_bytes() == before
+
+
+def test_a_file_that_changes_or_vanishes_is_not_shown_from_memory(showing, scene, sample):
+    sharp = showing.stage.panes[1]
+    before, path = on_screen(sharp), scene.source()
+    gdal.Translate(path + ".new", str(sample), format="GTiff", scaleParams=[[0, 2, 0, 1]])
+    os.replace(path + ".new", path)
+    showing.toolbar.refresh.trigger()
+    settle(showing)
+    assert on_screen(sharp).mean() < before.mean() / 2
+    os.remove(path)
+    look_at(showing, scene, 400, 60, 150)
+    settle(showing)
+    assert "does not exist" in sharp.notice.text()
+
+
+def test_a_class_map_is_refused_in_its_pane(compare, data, tmp_path):
+    add_raster(shutil.copy(data / "formats" / "nlcd_paletted.tif", tmp_path))
+    settle(compare)
+    low, sharp = compare.stage.shown
+    assert np.ptp(on_screen(low)) > 0
+    assert "colour table" in sharp.notice.text()
+
+
+def test_a_hidden_dock_asks_for_nothing(showing, scene):
+    showing.hide()
+    look_at(showing, scene, 400, 60, 150)
+    QTest.qWait(50)
+    assert not showing.engine.is_busy
+    assert list(showing.scratch.folder.glob("*.tif")) == []
+
+
+def test_removal_in_mid_work_is_prompt_and_leaves_nothing(host, scene, sample, tmp_path):
+    def parts():
+        widgets = host.window.findChildren((QDockWidget, QToolBar))
+        lanes = [thread for thread in threading.enumerate() if thread.name == "finescale-lane"]
+        return len(widgets), len(host.menu.actions()), len(host.factories), len(lanes)
+
+    before, desktop = parts(), Desktop()
+    desktop.actions["strata"].trigger()
+    desktop.actions["lakes"].trigger()
+    dock = desktop.dock("compare")
+    huge = start_long_run(dock, sample, tmp_path)
+    pid, folders = (
+        catch_in_mid_request(dock, huge),
+        [d.scratch.folder for d in desktop.docks.values()],
+    )
+    started = time.monotonic()
+    desktop.remove()
+    assert time.monotonic() - started < 5
+    QTest.qWait(200)
+    assert parts() == before
+    assert not is_running(pid)
+    assert not workers._busy
+    assert not any(folder.exists() for folder in folders)
+    assert not list(tmp_path.glob("*whole*")) + list(tmp_path.glob(".finescale*"))

@@ -1,0 +1,97 @@
+"""The banner and the options page."""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+from in_docks import LEFT, choose, click_and_save, settle
+from in_qgis import pixels, wait_until
+from qgis.PyQt.QtTest import QTest
+
+from finescale.bridge import locate
+from finescale.bridge.install import DISK_GB
+
+
+@pytest.fixture
+def engine(monkeypatch):
+    """Hides the engine from Finescale, and returns its Python."""
+    python = os.environ["FINESCALE_PYTHON"]
+    monkeypatch.delenv("FINESCALE_PYTHON")
+    return python
+
+
+def set_options(host, python=None, device=None, folder=None):
+    page = host.factories[-1].createWidget(None)
+    if python is not None:
+        page.python.setFilePath(str(python))
+    if device is not None:
+        page.device.setCurrentText(device)
+    if folder is not None:
+        page.folder.setFilePath(str(folder))
+    page.apply()
+
+
+def test_with_no_engine_the_banner_offers_one_and_the_input_still_shows(engine, showing, host):
+    low, sharp = showing.stage.shown
+    assert showing.banner.set_up_button.isVisible()
+    assert f"{DISK_GB:g} GB" in showing.banner.text.text()
+    assert low.picture is not None
+    assert "Set up the engine" in sharp.notice.text()
+    assert not showing.buttons.layer_button.isEnabled()
+
+    set_options(host, python="/no/such/<b>python")
+    assert "/no/such/<b>python, does not exist" in showing.banner.text.text()
+    assert not showing.banner.set_up_button.isVisible()
+
+    set_options(host, python=engine)
+    settle(showing)
+    assert not showing.banner.isVisible()
+    assert sharp.picture is not None
+
+
+def test_setting_up_shows_progress_and_can_be_cancelled(engine, compare, host, monkeypatch):
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    banner = compare.banner
+    QTest.mouseClick(banner.set_up_button, LEFT)
+    assert not banner.set_up_button.isVisible()
+    wait_until(lambda: "private environment" in banner.task.text.text())
+    assert banner.task.progress.isVisible()
+    QTest.mouseClick(banner.task.cancel_button, LEFT)
+    wait_until(lambda: not banner.task.is_busy)
+    assert banner.set_up_button.isVisible()
+    assert host.messages == ["Cancelled."]
+    assert not list(locate.engines_folder().glob("engine-*"))
+
+
+def test_files_in_the_model_folder_are_offered_and_run(showing, desktop, host, root, tmp_path):
+    shutil.copy(root / "core" / "weights" / "fast_x2.safetensors", tmp_path / "mine.safetensors")
+    (tmp_path / "broken.safetensors").write_bytes(b"not a model")
+    sharp, box = showing.stage.panes[1], showing.controls.model_field.box
+    set_options(host, folder=tmp_path)
+    assert desktop.dock("strata").inputs.model_field.box.findText("mine") >= 0
+
+    choose(box, "broken.safetensors")
+    settle(showing)
+    assert "damaged" in sharp.notice.text()
+
+    choose(box, "mine.safetensors")
+    settle(showing)
+    assert "2 times finer, not 4" in sharp.notice.text()
+    showing.controls.model_field.scale_box.setValue(2)
+    settle(showing)
+    preview = pixels(sharp.picture.layer.source())
+    assert showing.stage.panes[0].choice.findText("Model: mine") >= 0
+    click_and_save(showing.buttons.view_button, showing, tmp_path / "made.tif")
+    wait_until(lambda: not showing.task.is_busy, 60)
+    assert np.array_equal(pixels(tmp_path / "made.tif")[:3], preview)
+
+
+def test_the_device_option_reaches_the_engine(showing, host):
+    set_options(host, device="mps")
+    settle(showing)
+    assert "no mps device" in showing.stage.panes[1].notice.text()
+    assert host.factories[-1].createWidget(None).device.currentText() == "mps"
+    set_options(host, device="cpu")
+    settle(showing)
+    assert showing.stage.panes[1].picture is not None

@@ -1,0 +1,107 @@
+"""The lakes panel, with the real engine."""
+
+import pytest
+from in_docks import LEFT, add_raster, choose, click_and_save, look_at, move_pointer, settle
+from in_qgis import run, wait_until
+from osgeo import gdal
+from qgis.core import QgsGeometry, QgsVectorLayer
+from qgis.PyQt.QtCore import QPoint, Qt
+from qgis.PyQt.QtTest import QTest
+
+
+@pytest.fixture
+def lakes(showing, scene, desktop):
+    desktop.actions["lakes"].trigger()
+    look_at(showing, scene, 380, 230, 120)
+    settle(showing)
+    return showing.lakes
+
+
+def water(layer, view):
+    shapes = QgsGeometry.unaryUnion([feature.geometry() for feature in layer.getFeatures()])
+    return shapes.intersection(QgsGeometry.fromRect(view))
+
+
+def outlines(dock):
+    return [water(pane.canvas.layers()[0], dock.lock.extent) for pane in dock.stage.shown]
+
+
+def place_of(histogram, value):
+    return QPoint(round(histogram.axis(histogram.levels).pixel(value)), 20)
+
+
+def test_it_starts_at_the_threshold_that_detectlakes_finds(lakes, scene):
+    assert lakes.threshold == run("detectlakes", INPUT=scene)["THRESHOLD"]
+    assert lakes.threshold_box.value() == pytest.approx(lakes.threshold, abs=0.1)
+
+
+def test_the_outlines_follow_a_drag_before_it_ends(lakes, showing):
+    automatic, histogram = lakes.threshold, lakes.histogram
+    QTest.mousePress(histogram, LEFT, pos=place_of(histogram, 300))
+    settle(showing)
+    little = [shape.area() for shape in outlines(showing)]
+    move_pointer(histogram, place_of(histogram, 900), LEFT)
+    settle(showing)
+    more = [shape.area() for shape in outlines(showing)]
+    QTest.mouseRelease(histogram, LEFT, pos=place_of(histogram, 900))
+    assert lakes.threshold == pytest.approx(900, abs=10)
+    assert all(0 < before < after for before, after in zip(little, more))
+    dragged = lakes.threshold
+    QTest.keyClick(histogram, Qt.Key.Key_Right)
+    assert lakes.threshold > dragged
+    lakes.threshold_box.clear()
+    assert lakes.threshold == automatic
+
+
+@pytest.mark.parametrize(("source", "pane"), [("input", 0), ("model", 1)])
+def test_the_button_maps_the_lakes_that_are_outlined(
+    lakes, showing, project, tmp_path, host, source, pane
+):
+    lakes.threshold_box.setValue(480)
+    choose(lakes.source_box, source)
+    settle(showing)
+    shown, view = outlines(showing), showing.lock.extent
+    click_and_save(lakes.detect_button, showing, tmp_path / "lakes.gpkg")
+    wait_until(lambda: not showing.task.is_busy, 60)
+    assert host.messages[0].startswith("Saved")
+    (made,) = (layer for layer in project.mapLayers().values() if isinstance(layer, QgsVectorLayer))
+    mapped = water(made, view)
+    assert mapped.symDifference(shown[pane]).area() < 1e-4 * mapped.area()
+    assert mapped.symDifference(shown[1 - pane]).area() > 1e-2 * mapped.area()
+    assert {feature["estimate"] for feature in made.getFeatures()} == {pane}
+    assert f"Saved {made.featureCount()} lakes" in host.messages[0]
+
+
+def test_bands_with_no_names_are_asked_for(lakes, showing, sample, tmp_path):
+    unnamed = gdal.Translate(str(tmp_path / "unnamed.tif"), str(sample))
+    for band in range(1, 5):
+        unnamed.GetRasterBand(band).SetDescription("")
+    del unnamed
+    showing.controls.layer_box.setLayer(add_raster(tmp_path / "unnamed.tif"))
+    settle(showing)
+    assert "do not say which" in lakes.histogram.notice
+    assert not lakes.detect_button.isEnabled()
+    assert len(showing.stage.panes[0].canvas.layers()) == 1
+    lakes.band_box.setBand(4)
+    settle(showing)
+    assert lakes.detect_button.isEnabled()
+    assert outlines(showing)[0].area() > 0
+
+
+def test_closing_the_panel_removes_the_outlines(lakes, showing, desktop):
+    desktop.actions["lakes"].trigger()
+    settle(showing)
+    assert [len(pane.canvas.layers()) for pane in showing.stage.shown] == [1, 1]
+
+
+def test_the_project_remembers_the_threshold(lakes, showing, project, tmp_path):
+    lakes.band_box.setBand(3)
+    settle(showing)
+    lakes.threshold_box.setValue(555)
+    project.write(str(tmp_path / "saved.qgz"))
+    project.clear()
+    settle(showing)
+    project.read(str(tmp_path / "saved.qgz"))
+    settle(showing)
+    assert lakes.isVisible()
+    assert (lakes.histogram.levels.band, lakes.threshold) == (3, 555)

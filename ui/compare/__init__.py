@@ -1,0 +1,1 @@
+"""The compare dock: one piece of ground in several panes, sharpened as the view moves."""

@@ -1,0 +1,109 @@
+"""The comparison as a figure: the panes in a row, with captions, a scale bar and the scores."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from string import ascii_lowercase
+
+from qgis.core import (
+    Qgis,
+    QgsDistanceArea,
+    QgsMapRendererCustomPainterJob,
+    QgsMapSettings,
+    QgsPointXY,
+    QgsProject,
+)
+from qgis.PyQt.QtCore import QRect, QSize, Qt
+from qgis.PyQt.QtGui import QColor, QFont, QFontMetrics, QImage, QPainter
+
+from ...core.jobs.feedback import Feedback
+from ..charts import ticks
+from ..images import blank_image, save_image
+from .pane import Pane
+
+_PANEL_SIDE = 1000
+_GAP, _TEXT = 20, 34
+
+
+class Figure:
+    """Made on the GUI thread; `save` draws it on any other."""
+
+    def __init__(self, panes: Sequence[Pane], footer: str) -> None:
+        self._captions = [f"({ascii_lowercase[i]}) {pane.caption}" for i, pane in enumerate(panes)]
+        self._footer = footer
+        maps = [_enlarged(pane.canvas.mapSettings()) for pane in panes]
+        self._metres_across = _ground_width(maps[0])
+        self._panels = [blank_image(settings.outputSize()) for settings in maps]
+        self._painters = [QPainter(panel) for panel in self._panels]
+        self._jobs = list(map(QgsMapRendererCustomPainterJob, maps, self._painters))
+        # The jobs look at their layers again when they end.
+        self._layers = [pane.canvas.layers() for pane in panes]
+        for job in self._jobs:
+            job.prepare()
+
+    def save(self, path: str, feedback: Feedback) -> str:
+        for job, painter in zip(self._jobs, self._painters):
+            job.renderPrepared()
+            painter.end()
+        save_image(self._composed(), path)
+        return path
+
+    def _composed(self) -> QImage:
+        size, line = self._panels[0].size(), round(_TEXT * 1.35)
+        font = QFont()
+        font.setPixelSize(_TEXT)
+        flags = int(Qt.AlignmentFlag.AlignBottom) | int(Qt.TextFlag.TextWordWrap)
+        room = QRect(0, 0, size.width(), 0)
+        captions = (QFontMetrics(font).boundingRect(room, flags, text) for text in self._captions)
+        top = _GAP + max(box.height() for box in captions)
+        below = len(self._footer.splitlines()) * line + _GAP
+        step = size.width() + _GAP
+        image = blank_image(QSize(_GAP + step * len(self._panels), top + size.height() + below))
+        painter = QPainter(image)
+        painter.setFont(font)
+        for index, (panel, caption) in enumerate(zip(self._panels, self._captions)):
+            left = _GAP + index * step
+            painter.drawText(QRect(left, 0, size.width(), top - _GAP // 2), flags, caption)
+            painter.drawImage(left, top, panel)
+        painter.drawText(
+            QRect(_GAP, top + size.height() + 8, image.width(), below), 0, self._footer
+        )
+        if self._metres_across > 0:
+            self._draw_scale_bar(painter, QRect(_GAP, top, size.width(), size.height()))
+        painter.end()
+        return image
+
+    def _draw_scale_bar(self, painter: QPainter, panel: QRect) -> None:
+        metres = ticks(0, self._metres_across, 5)[1]
+        length = round(panel.width() * metres / self._metres_across)
+        text = f"{metres / 1000:g} km" if metres >= 1000 else f"{metres:g} m"
+        width = max(length, painter.fontMetrics().horizontalAdvance(text)) + _GAP
+        box = QRect(panel.left() + _GAP, panel.bottom() - _GAP - 2 * _TEXT, width, 2 * _TEXT)
+        painter.fillRect(box, QColor(255, 255, 255, 220))
+        painter.drawText(box, int(Qt.AlignmentFlag.AlignHCenter), text)
+        painter.fillRect(
+            box.center().x() - length // 2, box.bottom() - 16, length, 8, QColor("black")
+        )
+
+
+def _enlarged(shown: QgsMapSettings) -> QgsMapSettings:
+    settings = QgsMapSettings(shown)
+    size = shown.outputSize().scaled(_PANEL_SIDE, _PANEL_SIDE, Qt.AspectRatioMode.KeepAspectRatio)
+    settings.setDevicePixelRatio(1)
+    settings.setOutputDpi(shown.outputDpi() * size.width() / shown.outputSize().width())
+    settings.setOutputSize(size)
+    settings.setExtent(shown.visibleExtent())
+    settings.setBackgroundColor(QColor("white"))
+    return settings
+
+
+def _ground_width(settings: QgsMapSettings) -> float:
+    """Return the map's width in metres on the ground, or 0 if it has no place on Earth."""
+    crs, box = settings.destinationCrs(), settings.visibleExtent()
+    if not crs.isValid():
+        return 0.0
+    ruler = QgsDistanceArea()
+    ruler.setSourceCrs(crs, QgsProject.instance().transformContext())
+    ruler.setEllipsoid(crs.ellipsoidAcronym())
+    ends = (QgsPointXY(x, box.center().y()) for x in (box.xMinimum(), box.xMaximum()))
+    return float(ruler.convertLengthMeasurement(ruler.measureLine(*ends), Qgis.DistanceUnit.Meters))

@@ -1,0 +1,160 @@
+"""One pane: a list of what it can show, a map canvas, and the values under the crosshair."""
+
+from __future__ import annotations
+
+from qgis.core import QgsMapLayer
+from qgis.gui import QgsMapCanvas
+from qgis.PyQt.QtCore import QObject, QRect, Qt, pyqtSignal
+from qgis.PyQt.QtGui import QPalette, QRegion
+from qgis.PyQt.QtWidgets import QComboBox, QFrame, QHBoxLayout, QLabel, QWidget
+
+from ...resources import tr
+from ..widgets import Line, plain_label, refill, shrinkable
+from .contents import Content
+from .pictures import DIFFERENCE_COLOURS, Picture
+
+_BADGE = "border-radius: 3px; padding: 1px 5px; color: black; background: {};"
+_ESTIMATE_COLOUR = "#ffd166"
+_RAMP = "qlineargradient(x1:0, y1:0, x2:1, y2:0, stop:0 {}, stop:0.5 {}, stop:1 {})"
+_NOTICE_MARGIN = 10
+
+
+class Pane(QObject):
+    """Its parts are children of the stage, which lays two canvases over each other to swipe."""
+
+    chosen = pyqtSignal()
+    pictureChanged = pyqtSignal()  # noqa: N815
+
+    def __init__(self, stage: QWidget, number: int) -> None:
+        super().__init__(stage)
+        self.picture: Picture | None = None
+        self._outline: QgsMapLayer | None = None
+        self._contents: dict[str, Content] = {}
+        self._open_part = QRect()
+
+        self.header = QWidget(stage)
+        self.choice, self.badge = shrinkable(QComboBox()), QLabel()
+        self.choice.setAccessibleName(tr("What pane {number} shows").format(number=number))
+        self.choice.setToolTip(self.choice.accessibleName())
+        self.choice.currentIndexChanged.connect(self.chosen)
+        layout = QHBoxLayout(self.header)
+        layout.setContentsMargins(0, 0, 0, 2)
+        layout.setSpacing(3)
+        layout.addWidget(self.choice)
+        layout.addWidget(self.badge)
+        self._header_height = int(self.choice.sizeHint().height()) + 2
+        self.canvas = _canvas(stage)
+        self.canvas.setAccessibleName(tr("Map of pane {number}").format(number=number))
+        self.readout = Line(stage)
+        self.notice = _notice(stage)
+        self.show_picture(None)
+
+    @property
+    def content(self) -> Content | None:
+        return self._contents.get(self.choice.currentData())
+
+    @property
+    def trim(self) -> tuple[int, int]:
+        """The heights above and below the map, the same in every pane whatever it shows."""
+        line = self.readout.fontMetrics().height()
+        return self._header_height, line + 2
+
+    @property
+    def caption(self) -> str:
+        label = str(self.choice.currentText())
+        if self.picture is not None and self.picture.limit is not None:
+            text = tr("{label} (blue \N{MINUS SIGN}{limit:g}, red +{limit:g})")
+            return text.format(label=label, limit=self.picture.limit)
+        return tr("{label} (estimate)").format(label=label) if self.badge.text() else label
+
+    def offer(self, contents: list[Content], wanted: str | None, usual: str) -> None:
+        """Show what is `wanted`, or else what was shown; if that is gone, the `usual`."""
+        self._contents = {content.key: content for content in contents}
+        key = wanted or self.choice.currentData()
+        entries = ((content.key, content.label) for content in contents)
+        refill(self.choice, entries, key if key in self._contents else usual)
+
+    def show_picture(self, picture: Picture | None) -> None:
+        # The canvas must let go of the earlier layer before Python does.
+        earlier, self.picture = self.picture, picture
+        self._draw()
+        del earlier
+        self.say("")
+        self._label(picture)
+        self.pictureChanged.emit()
+
+    def show_outline(self, outline: QgsMapLayer | None) -> None:
+        if outline is not self._outline:
+            earlier, self._outline = self._outline, outline
+            self._draw()
+            del earlier
+
+    def say(self, text: str) -> None:
+        self.notice.setText(text)
+        self._place_notice()
+
+    def place(self, cell: QRect, strip: QRect | None = None, part: QRect | None = None) -> None:
+        """Fill `cell`. To swipe, the canvas spans `strip` instead, and shows only in `part`."""
+        top, bottom = self.trim
+        self.header.setGeometry(cell.x(), cell.y(), cell.width(), top)
+        self.readout.setGeometry(cell.x(), cell.bottom() - bottom + 1, cell.width(), bottom)
+        self.canvas.setGeometry((strip or cell).adjusted(0, top, 0, -bottom))
+        self._open_part = (part or cell).adjusted(0, top, 0, -bottom)
+        if part is None:
+            self.canvas.clearMask()
+        else:
+            self.canvas.setMask(QRegion(self._open_part.translated(-self.canvas.pos())))
+        self._place_notice()
+
+    def set_visible(self, visible: bool) -> None:
+        for part in (self.header, self.canvas, self.readout):
+            part.setVisible(visible)
+        self._place_notice()
+
+    def _draw(self) -> None:
+        layers = [] if self.picture is None else [self._outline, self.picture.layer]
+        self.canvas.setLayers([layer for layer in layers if layer is not None])
+
+    def _label(self, picture: Picture | None) -> None:
+        text, tip, colour = "", "", _ESTIMATE_COLOUR
+        if picture is not None and picture.limit is not None:
+            text = f"\N{PLUS-MINUS SIGN}{picture.limit:g}"
+            tip = tr("The mean over the bands shown: blue where SR is lower, red where higher.")
+            colour = _RAMP.format("#92c5de", DIFFERENCE_COLOURS[1], "#f4a582")
+        elif picture is not None and picture.is_estimate:
+            text = tr("Estimate")
+            tip = tr("The added detail is a model's estimate, not a measurement.")
+        if text != self.badge.text():
+            self.badge.setText(text)
+            self.badge.setToolTip(tip)
+            self.badge.setStyleSheet(_BADGE.format(colour))
+        self.badge.setVisible(bool(text))
+
+    def _place_notice(self) -> None:
+        room = self._open_part.width() - 2 * _NOTICE_MARGIN
+        width = min(room, self.notice.fontMetrics().averageCharWidth() * 48)
+        box = QRect(0, 0, width, self.notice.heightForWidth(width))
+        box.moveCenter(self._open_part.center())
+        self.notice.setGeometry(box.intersected(self._open_part))
+        self.notice.setVisible(bool(self.notice.text()) and not self.canvas.isHidden())
+        self.notice.raise_()
+
+
+def _canvas(stage: QWidget) -> QgsMapCanvas:
+    canvas = QgsMapCanvas(stage)
+    canvas.setFrameShape(QFrame.Shape.NoFrame)
+    canvas.setCanvasColor(stage.palette().color(QPalette.ColorRole.Mid))
+    canvas.setCachingEnabled(True)
+    canvas.setParallelRenderingEnabled(True)
+    canvas.enableAntiAliasing(True)
+    return canvas
+
+
+def _notice(stage: QWidget) -> QLabel:
+    notice = plain_label(parent=stage)
+    notice.setAlignment(Qt.AlignmentFlag.AlignCenter)
+    notice.setAutoFillBackground(True)
+    notice.setFrameShape(QFrame.Shape.StyledPanel)
+    notice.setMargin(6)
+    notice.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+    return notice

@@ -1,0 +1,72 @@
+"""PSNR and SSIM of the view against the reference, beside those of bicubic."""
+
+from __future__ import annotations
+
+import math
+
+from qgis.core import QgsRasterLayer
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtWidgets import QLabel, QSizePolicy
+
+from ...bridge.lane import EngineLane
+from ...bridge.settings import ModelChoice
+from ...core.jobs.errors import FinescaleError
+from ...core.jobs.preview import ScoreView, ViewScores
+from ...resources import tr
+from ..widgets import plain_tip
+from .live import View
+from .pictures import Source
+
+
+class Scores(QLabel):
+    """Always two lines tall: a change of height would move the view, and so the scores."""
+
+    def __init__(self, engine: EngineLane) -> None:
+        super().__init__()
+        self._engine = engine
+        self._job: ScoreView | None = None
+        self.result: ViewScores | None = None
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.setAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignTop)
+        self.setWordWrap(True)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 2)
+        self.hide()
+
+    def score(self, view: View, model: ModelChoice, reference: QgsRasterLayer) -> None:
+        try:
+            job = ScoreView(**view.fields(model), reference=Source.of(reference).input)
+        except FinescaleError as error:
+            self.reset(str(error))
+            return
+        if job != self._job:
+            self.reset(tr("Scoring this view…"))
+            self._job = job
+            self._engine.ask(self, job, lambda scores: self._show(model.label, scores), self.reset)
+
+    def reset(self, text: str = "") -> None:
+        self._engine.drop(self)
+        self._job = self.result = None
+        self.setText(text)
+        self.setToolTip(plain_tip(text))
+
+    def _show(self, model: str, scores: ViewScores) -> None:
+        self.result = scores
+        line = tr("{name}: PSNR {psnr}, SSIM {ssim}")
+        rows = (
+            (model, scores.psnr, scores.ssim),
+            ("bicubic", scores.bicubic_psnr, scores.bicubic_ssim),
+        )
+        lines = [line.format(name=n, psnr=_decibels(p), ssim=_index(s)) for n, p, s in rows]
+        self.setText("\n".join(lines))
+        tip = tr("Against the reference, for this view and the bands shown. Data range: {range:g}.")
+        self.setToolTip(plain_tip(tip.format(range=scores.data_range)))
+
+
+def _decibels(psnr: float) -> str:
+    return tr("infinite (identical)") if math.isinf(psnr) else f"{psnr:.2f} dB"
+
+
+def _index(ssim: float | None) -> str:
+    return tr("needs a larger view") if ssim is None else f"{ssim:.3f}"

@@ -1,0 +1,1 @@
+"""The strata dock: where super-resolution gains, stratum by stratum."""

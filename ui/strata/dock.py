@@ -1,0 +1,253 @@
+"""The strata dock."""
+
+from __future__ import annotations
+
+import shutil
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    QgsExpression,
+    QgsFeatureRequest,
+    QgsMapLayer,
+    QgsProject,
+    QgsProviderRegistry,
+    QgsRectangle,
+    QgsReferencedRectangle,
+    QgsVectorLayer,
+    QgsVectorLayerFeatureSource,
+)
+from qgis.PyQt.QtCore import Qt, pyqtSignal
+from qgis.PyQt.QtWidgets import QComboBox, QHBoxLayout, QMenu, QPushButton, QStackedWidget
+
+from ...core.jobs.preview import ReadStrata, StrataFigures, WriteStrata
+from ...core.jobs.values import VectorInput
+from ...resources import tr
+from ..dock import Dock
+from ..files import ask_to_open, ask_to_save
+from ..images import IMAGE_KINDS, save_image
+from ..messages import tell, tell_saved, warn
+from ..tile import Tile
+from ..widgets import Line, button, plain_label, refill, shrinkable
+from .inputs import Inputs
+from .results import ALL_TILES, Results
+from .steps import steps
+
+_GEOPACKAGE = "GeoPackage (*.gpkg)"
+_NONE = "none"
+_INPUTS_PROPERTY = "finescale/inputs"
+"""On a layer of tiles: the state of the inputs that it was scored from."""
+
+
+class StrataDock(Dock):
+    area = Qt.DockWidgetArea.BottomDockWidgetArea
+    tileChosen = pyqtSignal(object)  # noqa: N815
+
+    def __init__(self) -> None:
+        super().__init__(tr("Finescale Strata"), "FinescaleStrataDock")
+        self._tiles_id = ""
+        self._view: dict[str, Any] = {}
+        """The scheme, metric and model to show once the tiles are read."""
+        self.inputs, self.results, self.tile_text = Inputs(), Results(), Line()
+        self.tiles_box = shrinkable(QComboBox())
+        self.tiles_box.setAccessibleName(tr("Scored tiles"))
+        self.tiles_box.setToolTip(tr("The project's layers of scored tiles"))
+        self.run_button = button(tr("Run…"), tr("Stratify, score and save tiles"), self._ask_to_run)
+        self.open_button = button(
+            tr("Open…"),
+            tr("Open the tiles of an earlier Evaluate or Self-check"),
+            self._ask_to_open,
+        )
+        tip = tr("Show it in the compare dock: that of the chosen stratum, or else of all tiles")
+        self.best_button = button(tr("Best Tile"), tip, partial(self._jump, "best"))
+        self.worst_button = button(tr("Worst Tile"), tip, partial(self._jump, "worst"))
+        self.export_button = QPushButton(tr("Export"))
+        self.export_button.setMenu(QMenu(self.export_button))
+        self.export_button.menu().addAction(tr("Table as CSV…"), self._ask_for_table)
+        self.export_button.menu().addAction(tr("Box Plots as Image…"), self._ask_for_image)
+        self.notice = plain_label()
+        self.notice.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._lay_out()
+        self.inputs.changed.connect(self._enable)
+        self.task.busyChanged.connect(self._follow_task)
+        self.results.chosenChanged.connect(self._enable)
+        self.results.table.rowChosen.connect(self._select)
+        self.tiles_box.currentIndexChanged.connect(self._show_listed)
+        QgsProject.instance().layersAdded.connect(self._list_results)
+        QgsProject.instance().layersRemoved.connect(self._forget_removed)
+        self.show_tiles(None)
+
+    @property
+    def tiles(self) -> QgsVectorLayer | None:
+        return QgsProject.instance().mapLayer(self._tiles_id)
+
+    @property
+    def is_busy(self) -> bool:
+        return self.engine.is_busy or self.task.is_busy
+
+    def state(self) -> dict[str, Any]:
+        view = self.results.state() if self.results.table.rows else self._view
+        return {**self.inputs.state(), "tiles": self._tiles_id, "view": view}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.inputs.restore(state)
+        self._view = state.get("view", {})
+        self.show_tiles(QgsProject.instance().mapLayer(state.get("tiles", "")))
+
+    def apply_options(self) -> None:
+        super().apply_options()
+        self.inputs.model_field.reload()
+        if self.tiles is not None and not self.results.table.rows and not self.engine.is_busy:
+            self.show_tiles(self.tiles)
+        self._enable()
+
+    def show_tiles(self, layer: QgsVectorLayer | None, add: bool = False) -> None:
+        """Read a layer of scored tiles. With `add`, it joins the project if it can be read."""
+        self.engine.drop(self)
+        self.engine.drop(self.results)
+        self._tiles_id = "" if layer is None else layer.id()
+        self.tile_text.setText("")
+        self._list_results()
+        self.results.show_rows([], {})
+        if layer is None:
+            self.inputs.setCollapsed(False)
+            self._say(tr("Run, or open an earlier result, to see where a model beats bicubic."))
+            return
+        self._say(tr("Reading the tiles…"))
+        done = partial(self._show_figures, layer if add else None)
+        self.engine.ask(self, ReadStrata(_file_of(layer)), done, self._say)
+
+    def _lay_out(self) -> None:
+        first, last = QHBoxLayout(), QHBoxLayout()
+        first.addWidget(self.run_button)
+        first.addWidget(self.open_button)
+        first.addWidget(self.tiles_box, 1)
+        last.addWidget(self.best_button)
+        last.addWidget(self.worst_button)
+        last.addWidget(self.tile_text, 1)
+        last.addWidget(self.export_button)
+        self.results.layout().addLayout(last)
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self.notice)
+        self._pages.addWidget(self.results)
+        self.body.addWidget(self.inputs)
+        self.body.addLayout(first)
+        self.body.addWidget(self.task)
+        self.body.addWidget(self._pages, 1)
+
+    def _say(self, text: str) -> None:
+        self.notice.setText(text)
+        self._pages.setCurrentWidget(self.notice)
+
+    def _show_figures(self, new: QgsVectorLayer | None, figures: StrataFigures) -> None:
+        if new is not None:
+            QgsProject.instance().addMapLayer(new)
+        self.results.show_rows(figures.rows, self._view)
+        self._pages.setCurrentWidget(self.results)
+        self.inputs.setCollapsed(True)
+
+    def _enable(self) -> None:
+        ready, row = self.banner.has_engine and not self.task.is_busy, self.results.focus
+        self.run_button.setEnabled(ready and self.inputs.layer is not None)
+        self.open_button.setEnabled(ready)
+        for jump in (self.best_button, self.worst_button):
+            jump.setEnabled(row is not None and row["best"] is not None)
+
+    def _follow_task(self) -> None:
+        if not self.task.is_busy:
+            shutil.rmtree(self.scratch.folder / "run", ignore_errors=True)
+        self._enable()
+
+    def _forget_removed(self, ids: list[str]) -> None:
+        if self._tiles_id in ids:
+            self.show_tiles(None)
+        self._list_results()
+
+    def _list_results(self) -> None:
+        scored = [
+            (layer.id(), layer.name())
+            for layer in QgsProject.instance().mapLayers().values()
+            if layer.providerType() == "ogr" and {"tile_id", "psnr"} <= set(layer.fields().names())
+        ]
+        refill(self.tiles_box, [(_NONE, tr("No result chosen")), *scored], self._tiles_id or _NONE)
+        self.tiles_box.setEnabled(bool(scored))
+
+    def _show_listed(self) -> None:
+        self.show_tiles(QgsProject.instance().mapLayer(self.tiles_box.currentData()))
+
+    def _ask_to_run(self) -> None:
+        name = f"{self.inputs.layer.name()}_scores.gpkg"
+        ask_to_save(self, tr("Save the Scored Tiles"), name, _GEOPACKAGE, self._run)
+
+    def _run(self, path: str) -> None:
+        folder = self.scratch.folder / "run"
+        folder.mkdir(exist_ok=True)
+        self.task.run(steps(self.inputs, path, folder), partial(self._ran, self.inputs.state()))
+
+    def _ran(
+        self, inputs: dict[str, Any], results: dict[str, Any], made: list[QgsMapLayer]
+    ) -> None:
+        made[0].setCustomProperty(_INPUTS_PROPERTY, inputs)
+        if "VERDICT" in results:
+            tell(results["VERDICT"])
+        self.show_tiles(made[0])
+
+    def _ask_to_open(self) -> None:
+        ask_to_open(self, tr("Open Scored Tiles"), _GEOPACKAGE + ";;* (*)", self._open)
+
+    def _open(self, path: str) -> None:
+        for layer in QgsProject.instance().mapLayers().values():
+            if layer.providerType() == "ogr" and Path(_file_of(layer).source) == Path(path):
+                self.show_tiles(layer)
+                return
+        self.show_tiles(QgsVectorLayer(path, Path(path).stem), add=True)
+
+    def _select(self) -> None:
+        layer, row = self.tiles, self.results.table.chosen
+        if layer is None or row is None:
+            return
+        request = QgsFeatureRequest().setNoAttributes()
+        if row["scheme"] != ALL_TILES:
+            equal = QgsExpression.createFieldEqualityExpression(row["scheme"], row["stratum"])
+            request.setFilterExpression(equal)
+        source = QgsVectorLayerFeatureSource(layer)
+        self.engine.submit(
+            self.results,
+            lambda _: [feature.id() for feature in source.getFeatures(request)],
+            layer.selectByIds,
+            warn,
+        )
+
+    def _jump(self, end: str) -> None:
+        layer, row = self.tiles, self.results.focus
+        if layer is None or row is None:
+            return
+        inputs = layer.customProperty(_INPUTS_PROPERTY) or {}
+        names = ("layer", "reference", "result")
+        rasters = [QgsProject.instance().mapLayer(inputs.get(name, "")) for name in names]
+        box = QgsReferencedRectangle(QgsRectangle(*row[end]["bounds"]), layer.crs())
+        self.tileChosen.emit(Tile(box, rasters[0], rasters[1], rasters[2], inputs))
+        text = tr("Tile {id}: {metric} {value:.4g}")
+        self.tile_text.setText(text.format(metric=row["metric"].upper(), **row[end]))
+
+    def _ask_for_table(self) -> None:
+        def write(path: str) -> None:
+            self.engine.ask(path, WriteStrata(tiles, path), lambda _: tell_saved(path), warn)
+
+        tiles = _file_of(self.tiles)
+        ask_to_save(self, tr("Export the Table"), "strata.csv", "CSV (*.csv)", write)
+
+    def _ask_for_image(self) -> None:
+        def write(path: str) -> None:
+            self.engine.submit(
+                path, lambda _: save_image(image, path), lambda _: tell_saved(path), warn
+            )
+
+        image = self.results.plot.image()
+        ask_to_save(self, tr("Export the Box Plots"), "strata.png", IMAGE_KINDS, write)
+
+
+def _file_of(layer: Any) -> VectorInput:
+    parts = QgsProviderRegistry.instance().decodeUri("ogr", layer.source())
+    return VectorInput(parts["path"], parts.get("layerName") or None, layer.name())

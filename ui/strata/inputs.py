@@ -1,0 +1,122 @@
+"""The choice of what to score."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qgis.core import QgsProject
+from qgis.gui import QgsCollapsibleGroupBoxBasic, QgsDoubleSpinBox, QgsRasterBandComboBox
+from qgis.PyQt.QtCore import pyqtSignal
+from qgis.PyQt.QtWidgets import QCheckBox, QVBoxLayout
+
+from ...resources import tr
+from ..models import ModelField
+from ..widgets import Fields, raster_box, shrinkable
+
+
+class Inputs(QgsCollapsibleGroupBoxBasic):
+    changed = pyqtSignal()
+
+    def __init__(self) -> None:
+        super().__init__(tr("What to score"))
+        self.setScrollOnExpand(False)
+        self.layer_box = raster_box()
+        self.layer_box.setToolTip(tr("The low-resolution (LR) raster"))
+        self.reference_box = raster_box(tr("None: self-check"))
+        self.reference_box.setToolTip(
+            tr("Real fine imagery. Without it, the layer is degraded, restored and scored.")
+        )
+        self.result_box = raster_box(tr("Make it with the model"))
+        self.result_box.setToolTip(tr("A finished super-resolved layer to score"))
+        self.model_field = ModelField()
+        self.red_box, self.nir_box = _band_box(), _band_box()
+        self.size_box = QgsDoubleSpinBox()
+        self.size_box.setRange(0, 1e6)
+        self.size_box.setDecimals(1)
+        self.size_box.setSuffix(" m")
+        self.size_box.setClearValue(0, tr("Automatic"))
+        self.sensor_box = QCheckBox(tr("Align and fit"))
+        self.sensor_box.setToolTip(
+            tr("For a reference from another sensor: co-register it, and fit each band to it")
+        )
+        fields = [
+            (tr("Layer"), self.layer_box),
+            (tr("Model"), self.model_field),
+            (tr("Reference"), self.reference_box),
+            (tr("SR layer"), self.result_box),
+            (tr("Red band"), self.red_box),
+            (tr("NIR band"), self.nir_box),
+            (tr("Tile size"), self.size_box),
+            (tr("Other sensor"), self.sensor_box),
+        ]
+        QVBoxLayout(self).addWidget(Fields(fields))
+        self._layer_boxes = {
+            "layer": self.layer_box,
+            "reference": self.reference_box,
+            "result": self.result_box,
+        }
+        for box in self._layer_boxes.values():
+            box.layerChanged.connect(self._follow_layers)
+        self._follow_layers()
+
+    @property
+    def layer(self) -> Any:
+        return self.layer_box.currentLayer()
+
+    @property
+    def reference(self) -> Any:
+        return self.reference_box.currentLayer()
+
+    @property
+    def result(self) -> Any:
+        return None if self.reference is None else self.result_box.currentLayer()
+
+    @property
+    def tiling(self) -> dict[str, Any]:
+        """The parameters that stratify and selfcheck share."""
+        values = {
+            "RED": self.red_box.currentBand(),
+            "NIR": self.nir_box.currentBand(),
+            "TILE_SIZE": self.size_box.value(),
+        }
+        return {name: value for name, value in values.items() if value > 0}
+
+    def state(self) -> dict[str, Any]:
+        layers = {name: box.currentLayer() for name, box in self._layer_boxes.items()}
+        return {
+            **{name: layer.id() for name, layer in layers.items() if layer is not None},
+            **self.model_field.state(),
+            **self.tiling,
+            "other_sensor": self.sensor_box.isChecked(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name, box in self._layer_boxes.items():
+            layer = QgsProject.instance().mapLayer(state.get(name, ""))
+            if layer is not None or box.allowEmptyLayer():
+                box.setLayer(layer)
+        self.model_field.restore(state)
+        self.red_box.setBand(state.get("RED", -1))
+        self.nir_box.setBand(state.get("NIR", -1))
+        self.size_box.setValue(state.get("TILE_SIZE", 0))
+        self.sensor_box.setChecked(state.get("other_sensor", False))
+
+    def _follow_layers(self) -> None:
+        """The finest raster is the one that is stratified, so the bands are its own."""
+        finest = self.layer if self.reference is None else self.reference
+        for box in (self.red_box, self.nir_box):
+            if box.layer() is not finest:
+                box.setLayer(finest)
+                box.setBand(-1)
+            box.setEnabled(finest is not None)
+        self.result_box.setEnabled(self.reference is not None)
+        self.sensor_box.setEnabled(self.reference is not None)
+        self.model_field.setEnabled(self.result is None)
+        self.changed.emit()
+
+
+def _band_box() -> QgsRasterBandComboBox:
+    box = QgsRasterBandComboBox()
+    box.setShowNotSetOption(True, tr("By its name"))
+    shrinkable(box)
+    return box

@@ -1,0 +1,104 @@
+"""One result's box plots and table, for a chosen scheme, metric and model."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qgis.PyQt.QtCore import Qt, pyqtSignal
+from qgis.PyQt.QtGui import QResizeEvent
+from qgis.PyQt.QtWidgets import QComboBox, QSplitter, QVBoxLayout, QWidget
+
+from ...core.jobs.quality import METRICS
+from ...core.jobs.strata import SCHEMES
+from ...resources import tr
+from ..widgets import Fields, plain_label, refill, shrinkable
+from .boxplot import BoxPlot, Row
+from .table import StrataTable
+
+ALL_TILES = "all"
+_EVERY_MODEL = "*"
+_SIDE_BY_SIDE_CHARACTERS = 115
+
+
+class Results(QWidget):
+    chosenChanged = pyqtSignal()  # noqa: N815
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._rows: list[Row] = []
+        self.boxes = {name: shrinkable(QComboBox()) for name in ("scheme", "metric", "model")}
+        self.plot, self.table, self.test = BoxPlot(), StrataTable(), plain_label()
+        self._splitter = QSplitter()
+        self._splitter.setChildrenCollapsible(False)
+        self._splitter.addWidget(self.plot)
+        self._splitter.addWidget(self.table)
+        self._splitter.setSizes([1000, 1000])
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(4)
+        labels = tr("Scheme"), tr("Metric"), tr("Show")
+        layout.addWidget(Fields(list(zip(labels, self.boxes.values()))))
+        layout.addWidget(self._splitter, 1)
+        layout.addWidget(self.test)
+        for box in self.boxes.values():
+            box.currentIndexChanged.connect(self._filter)
+        self.plot.stratumClicked.connect(self.table.choose)
+        self.table.rowChosen.connect(self._mark)
+
+    @property
+    def focus(self) -> Row | None:
+        """The chosen row, or else that of all the tiles for the first model shown."""
+        shown = self.table.rows[0] if self.table.rows else {}
+        whole = self._matching(ALL_TILES, shown.get("metric"), shown.get("model"))
+        return self.table.chosen or next(iter(whole), None)
+
+    def state(self) -> dict[str, Any]:
+        return {name: box.currentData() for name, box in self.boxes.items()}
+
+    def show_rows(self, rows: list[Row], state: dict[str, Any]) -> None:
+        self._rows = rows
+        schemes, metrics, models = (list(dict.fromkeys(r[key] for r in rows)) for key in self.boxes)
+        names = {**SCHEMES, ALL_TILES: "All tiles"}
+        entries = {
+            "scheme": [(s, tr(names.get(s, s))) for s in sorted(schemes, key=ALL_TILES.__eq__)],
+            "metric": [(metric, tr(METRICS.get(metric, metric.title()))) for metric in metrics],
+            "model": [(_EVERY_MODEL, tr("Every model")), *zip(models, models)],
+        }
+        for name, box in self.boxes.items():
+            refill(box, entries[name], state.get(name))
+        self._filter()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        wide = self.width() > _SIDE_BY_SIDE_CHARACTERS * self.fontMetrics().averageCharWidth()
+        self._splitter.setOrientation(
+            Qt.Orientation.Horizontal if wide else Qt.Orientation.Vertical
+        )
+
+    def _matching(self, scheme: str, metric: str | None, model: str | None) -> list[Row]:
+        return [
+            row
+            for row in self._rows
+            if (row["scheme"], row["metric"]) == (scheme, metric)
+            and model in (_EVERY_MODEL, row["model"])
+        ]
+
+    def _filter(self) -> None:
+        rows = self._matching(**self.state())
+        self.plot.show_rows(rows, self.boxes["metric"].currentText())
+        self.table.show_rows(rows)
+        self._mark()
+
+    def _mark(self) -> None:
+        chosen = self.table.chosen
+        self.plot.choose(None if chosen is None else chosen["stratum"])
+        row = chosen or next(iter(self.table.rows), None)
+        self.test.setText("" if row is None else _test(row))
+        self.chosenChanged.emit()
+
+
+def _test(row: Row) -> str:
+    if row["p"] is None:
+        return str(row["note"] or "")
+    p = "< 0.001" if row["p"] < 0.001 else f"= {row['p']:.3f}"
+    text = tr("{test} across strata, {model}: H = {statistic:.1f}, p {0}, ε² = {effect_size:.2f}")
+    return text.format(p, **row)
