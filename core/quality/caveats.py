@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+from typing import Any
+
+from numpy.typing import NDArray
 
 from ..raster.base import Raster
 from ..raster.ground import nominal_pixel_metres
@@ -13,10 +16,11 @@ from ..reports.wording import counted, listed, percent
 from ..superres.resolved import ESTIMATE_TAG
 from .comparison import Comparison
 from .scoring import LEAST_VALID, Scoring
-from .units import bias_share
+from .units import bias_share, correlation, seems_reordered
 
 _HARMFUL_SHIFT = 0.3
 _HARMFUL_BIAS = 0.5
+_LEAST_CORRELATION = 0.3
 
 
 def preparation(comparison: Comparison, first: Raster, reference: Raster) -> list[str]:
@@ -62,20 +66,30 @@ def caveats(comparison: Comparison, scoring: Scoring, offered: int) -> list[str]
         found.append(f"{name} and the reference are identical, so PSNR is infinite.")
     if ESTIMATE_TAG in comparison.reference.tags:
         found.append("The reference is itself super-resolved; are INPUT and REFERENCE swapped?")
-    if shift is None and figures["ssim"] < 0.5 and scoring.pixels > 64 * 64:
-        found.append("The rasters hardly correlate; check that they show the same ground.")
     if shift is not None and shift.length > _HARMFUL_SHIFT and comparison.moved is None:
         found.append(
             f"{name} lies {_far(shift.length, model)} off the reference, which lowers every "
             "score; turn on COREGISTER to take that out."
         )
-    share = bias_share(pooled(comparison.grounds, 1), pooled(comparison.grounds, 0))
+    values, wanted = (pooled(comparison.grounds, place, rough=True) for place in (1, 0))
+    return found + _mismatch(values, wanted) + tile_caveats(scoring, offered)
+
+
+def _mismatch(values: NDArray[Any], wanted: NDArray[Any]) -> list[str]:
+    share = bias_share(values, wanted)
+    if seems_reordered(values, wanted):
+        return [
+            "The bands would agree far better in another order; name them in both rasters, or "
+            "give REFERENCE_BANDS."
+        ]
+    if correlation(values, wanted) < _LEAST_CORRELATION:
+        return ["The rasters hardly correlate; check that they show the same ground."]
     if share > _HARMFUL_BIAS:
-        found.append(
+        return [
             f"{percent(share)} of the squared error is a plain difference in brightness, not in "
             "detail; turn on FIT to take that out."
-        )
-    return found + tile_caveats(scoring, offered)
+        ]
+    return []
 
 
 def tile_caveats(scoring: Scoring, offered: int) -> list[str]:

@@ -129,14 +129,15 @@ def _registered(
             "The rasters share too little detail for a shift to be measured; turn COREGISTER off, "
             "or check that they show the same ground."
         )
+    shift = shift.snapped()
     reference = moved_onto(truth, comparison.reference.grid, shift, feedback)
     return _surveyed(replace(comparison, reference=reference, moved=shift), feedback)
 
 
 def _checked(comparison: Comparison) -> Comparison:
-    wanted = pooled(comparison.grounds, 0)
+    wanted = pooled(comparison.grounds, 0, rough=True)
     for place, model in enumerate(comparison.models.values(), 1):
-        values = pooled(comparison.grounds, place)
+        values = pooled(comparison.grounds, place, rough=True)
         refuse_other_units(model, comparison.reference, values, wanted, _UNITS_ADVICE)
     return comparison
 

@@ -57,7 +57,10 @@ def selfcheck_findings(outcome: Outcome, scale: int) -> list[str]:
     if pixel is not None:
         side = pixel[0]
         sizes = f": from {side * scale:.3g} m to {side:.3g} m, and not to {side / scale:.3g} m"
-    caution = f"This measures one scale coarser than the real job{sizes}. Take it as a guide."
+    caution = (
+        f"This measures one scale coarser than the real job{sizes}. Trust it for whether and "
+        "where the model helps, more than for how much."
+    )
     return [verdict, *_where_bicubic_suffices(outcome, model), caution]
 
 

@@ -93,7 +93,7 @@ class _Pair:
         grounds = survey([blocky, self._fine], feedback)
         if not grounds:
             raise _nothing_shared(estimate, low)
-        before, after = pooled(grounds, 0), pooled(grounds, 1)
+        before, after = pooled(grounds, 0, rough=True), pooled(grounds, 1, rough=True)
         advice = "set each band's scale and offset, or check the order of the pairs"
         refuse_other_units(fine, self.coarse, after, before, advice)
         self.bins = [_bins(low, band, values) for band, values in zip(theirs, before)]

@@ -1,4 +1,4 @@
-"""Whether two rasters are in the same units, and the lines that make them so."""
+"""Whether the values of two rasters are comparable, and the lines that make them so."""
 
 from __future__ import annotations
 
@@ -50,3 +50,23 @@ def bias_share(values: NDArray[Any], wanted: NDArray[Any]) -> float:
     error = values - wanted
     squared = np.square(error).mean(dtype=np.float64)
     return float(np.square(error.mean(axis=1, dtype=np.float64)).mean() / squared) if squared else 0
+
+
+def correlation(values: NDArray[Any], wanted: NDArray[Any]) -> float:
+    """Return Pearson's r about each band's own mean, or 1 if either raster is flat."""
+    ours, theirs = (
+        rows - rows.mean(axis=1, keepdims=True, dtype=float) for rows in (values, wanted)
+    )
+    power = np.square(ours).sum() * np.square(theirs).sum()
+    return float((ours * theirs).sum() / np.sqrt(power)) if power else 1.0
+
+
+def seems_reordered(values: NDArray[Any], wanted: NDArray[Any]) -> bool:
+    """Tell whether pairing the bands otherwise would take away most of the squared error."""
+    ours, theirs = values.astype(float), wanted.astype(float)
+    errors = (
+        np.square(ours).sum(axis=1)[:, None] + np.square(theirs).sum(axis=1) - 2 * ours @ theirs.T
+    )
+    nearest = errors.argmin(axis=1)
+    is_order = len(set(nearest)) == len(nearest) and (nearest != np.arange(len(nearest))).any()
+    return bool(is_order and errors.min(axis=1).sum() < errors.trace() / 2)

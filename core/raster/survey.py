@@ -18,7 +18,7 @@ from .windows import Window
 _SIDE = 256
 _MOST_LAYERS = 800
 """How many bands of blocks a survey may hold."""
-_ENOUGH_PIXELS = 4000
+_ENOUGH_PIXELS, _ROUGH_PIXELS = 4000, 50_000
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,10 @@ def survey(rasters: Sequence[Raster], feedback: Feedback, per_axis: int = 5) -> 
     return [read(window) for window in _spread(blocks, per_axis**2)]
 
 
-def pooled(grounds: Sequence[Ground], place: int) -> NDArray[Any]:
-    """Return all valid pixels of one raster of a survey, as (bands, pixels)."""
-    return np.concatenate([ground.pixels(place) for ground in grounds], axis=1)
+def pooled(grounds: Sequence[Ground], place: int, rough: bool = False) -> NDArray[Any]:
+    """Return the valid pixels of one raster of a survey as (bands, pixels); a few if `rough`."""
+    step = (sum(ground.count for ground in grounds) // _ROUGH_PIXELS | 1) if rough else 1
+    return np.concatenate([ground.pixels(place)[:, ::step] for ground in grounds], axis=1)
 
 
 def _spread(items: Sequence[Any], count: int) -> list[Any]:

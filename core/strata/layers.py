@@ -104,7 +104,7 @@ def _class_fields(
     }
     others = [name for name in fields if name.lower() not in ("tile_id", "fid")]
     if chosen is None and (ours or not others):
-        return {name: values for name, values in ours.items() if any(_as_text(values))}
+        return {name: values for name, values in ours.items() if any(map(_text, values))}
     named = [name for name in others if name.lower() in _CLASS_NAMES]
     texts = [name for name in others if fields[name].dtype == object]
     found = next((names for names in (named, texts, others) if len(names) == 1), None)
@@ -117,12 +117,14 @@ def _class_fields(
 
 
 def _as_text(values: NDArray[Any]) -> NDArray[Any]:
-    def text(value: Any) -> str | None:
-        if value is None or value != value or value == "":
-            return None
-        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return np.array([_text(value) for value in values.tolist()], object)
 
-    return np.array([text(value) for value in values.tolist()], object)
+
+def _text(value: Any) -> str | None:
+    """Whole numbers come as floats where some are missing, and the missing ones as NaN."""
+    if value is None or value != value or value == "":
+        return None
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _cut(tiles: Tiles, raster: Raster, shape: tuple[int, int]) -> Tiles:

@@ -41,6 +41,14 @@ def test_bands_that_cannot_be_matched_are_refused_until_they_are_numbered(scene,
     assert evaluate(scene.fine, other, reference_bands=[4, 3, 2, 1])[0].psnr == math.inf
 
 
+def test_unnamed_bands_in_another_order_are_pointed_out(scene, tmp_path):
+    assert (
+        "another order" not in evaluate(scene.sharp, write(tmp_path / "a.tif", read(scene.fine)))[1]
+    )
+    swapped = write(tmp_path / "b.tif", read(scene.fine)[[2, 1, 0, 3]])
+    assert "another order" in evaluate(scene.sharp, swapped)[1]
+
+
 def test_other_units_are_refused_until_they_are_fitted(scene, tmp_path):
     other = write(tmp_path / "other.tif", (read(scene.fine) / 1e4 + 0.01).astype("float32"), NAMES)
     with pytest.raises(FinescaleError, match=r"different units.*FIT"):
@@ -134,6 +142,22 @@ def test_a_shift_is_measured_and_taken_out_only_when_asked(scene, tmp_path, shif
     right, _ = evaluate(scene.sharp, scene.fine, scene.low, data_range=4000)
     assert result.psnr + 1 < mended.psnr == pytest.approx(right.psnr, abs=0.6)
     assert "was co-registered" in said
+
+
+def test_a_shift_is_measured_along_flight_lines(scene, tmp_path):
+    pixels = read(scene.fine)
+    pixels[:, np.add.outer(np.arange(320), np.arange(448)) % 150 > 45] = 0
+    lines = write(tmp_path / "lines.tif", pixels, NAMES, transform=at(3, 4), nodata=0)
+    assert evaluate(scene.sharp, lines)[0].shift_pixels == pytest.approx(5, abs=0.1)
+
+
+def test_unrelated_images_get_no_shift(scene, tmp_path):
+    other = write(tmp_path / "other.tif", read(scene.fine)[:, ::-1, ::-1], NAMES)
+    result, said = evaluate(scene.sharp, other)
+    assert result.shift_pixels is None
+    assert "hardly correlate" in said
+    with pytest.raises(FinescaleError, match="too little detail for a shift"):
+        evaluate(scene.sharp, other, coregister=True)
 
 
 def test_valid_ground_is_found_however_little_there_is(tmp_path):

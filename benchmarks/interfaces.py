@@ -1,0 +1,74 @@
+"""Timing one job through Python, the command line and qgis_process."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import MISSING
+from pathlib import Path
+from typing import Any
+
+import rasterio
+from affine import Affine
+from superresolve import Cost, measure, qgis_environment, write_scene
+
+import finescale
+from finescale.core.jobs.parameters import declared
+from finescale.core.jobs.registry import JOBS
+
+
+def named_scene(path: Path, side: int, metres: float = 10) -> Path:
+    """Write the bundled sample mirrored out to `side`, with its bands' names."""
+    with rasterio.open(write_scene(path, side), "r+") as scene:
+        scene.descriptions = ("blue", "green", "red", "nir")
+        scene.transform = Affine(metres, 0, 500_000, 0, -metres, 4_000_000)
+    return path
+
+
+def best_seconds(work: Callable[..., object], *arguments: Any, runs: int = 2) -> float:
+    """Time a call in a process of its own, which keeps this one's memory out of later peaks."""
+    with ProcessPoolExecutor(1) as pool:
+        return min(pool.submit(_seconds, work, *arguments).result() for _ in range(runs))
+
+
+def in_python(job: str, **fields: Any) -> float:
+    """Return the seconds of a call once the libraries are loaded."""
+    return best_seconds(_call, job, fields)
+
+
+def on_command_line(job: str, **fields: Any) -> Cost:
+    words = []
+    for name, _, default in declared(JOBS[job]):
+        if name in fields:
+            words += [] if default is MISSING else ["--" + name.replace("_", "-")]
+            words.append(fields[name])
+    return measure("finescale", job, *words)
+
+
+def in_qgis_process(job: str, **fields: Any) -> float:
+    pairs = [f"{name.upper()}={value}" for name, value in fields.items()]
+    command = ("qgis_process", "run", f"finescale:{job}", "--", *pairs)
+    return measure(*command, environment=qgis_environment()).seconds
+
+
+def every_way(label: str, job: str, **fields: Any) -> tuple[float, float]:
+    """Print all three times; return those of Python and of the command line."""
+    python, command = in_python(job, **fields), on_command_line(job, **fields)
+    print(
+        f"{label}: Python {python:.2f} s, command line {command.seconds:.2f} s "
+        f"({command.megabytes:.0f} MB), qgis_process {in_qgis_process(job, **fields):.2f} s",
+        flush=True,
+    )
+    return python, command.seconds
+
+
+def _call(job: str, fields: dict[str, Any]) -> None:
+    getattr(finescale, job)(**fields)
+
+
+def _seconds(work: Callable[..., object], *arguments: Any) -> float:
+    """A call that returns a float has timed itself."""
+    started = time.perf_counter()
+    own = work(*arguments)
+    return own if isinstance(own, float) else time.perf_counter() - started
