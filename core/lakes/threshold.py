@@ -19,6 +19,7 @@ from .water import WaterSignal
 
 _WETTEST_SHARE = 1e-3
 _FEWEST_WETTEST = 4
+_FEWEST_ON_RETRY = 9
 _BINS = 48
 """Between the level of water and that of land."""
 _OPEN_WATER = 0.25
@@ -69,8 +70,20 @@ def water_histogram(
 
 
 def _threshold(sample: Sample) -> float | None:
+    """Try ever fewer cells as water. The fewer they are, the surer the signs must be."""
+    count = max(int(sample.dryness.size * _WETTEST_SHARE), _FEWEST_WETTEST)
+    # In fine imagery, what is dark and too small to have open water is a shadow.
+    found = _threshold_from(sample, slice(count), needs_open=sample.is_fine)
+    while found is None and (count := count // 10) >= _FEWEST_ON_RETRY:
+        found = _threshold_from(sample, slice(count), needs_open=True)
+        # So much water would have shown in the try before: this is the darkest of many shadows.
+        if found is not None and found > sample.dryness[30 * count]:
+            return None
+    return found
+
+
+def _threshold_from(sample: Sample, wettest: slice, needs_open: bool) -> float | None:
     values = sample.dryness
-    wettest = slice(max(int(values.size * _WETTEST_SHARE), _FEWEST_WETTEST))
     water = _quantile(values[wettest], 0.5)
     land = _land(sample, water)
     level = _quantile(values[land], 0.5)
@@ -81,8 +94,7 @@ def _threshold(sample: Sample) -> float | None:
     # The quartile of a normal distribution lies 0.6745 deviations below its median.
     deviation = (level - _quantile(values[land], 0.25)) / 0.6745
     is_outlier = level - water > deviation * max(4, 13 * _darkness(sample, wettest, land))
-    # In fine imagery, what is dark and too small to have open water is a shadow.
-    if not ((is_outlier or shape.is_mode) if is_open else (is_outlier and not sample.is_fine)):
+    if not ((is_outlier or shape.is_mode) if is_open else (is_outlier and not needs_open)):
         return None
     halfway = ((shape.peak if shape.is_mode else water) + level) / 2
     room = max(shape.dark_land - halfway, 0)

@@ -61,7 +61,7 @@ class Tracer:
             return Pieces.joined([]), Pieces.joined([])
         if self._is_busy(own, water):
             whole, partial = zip(*map(self.pieces, block.quarters(self.halo)))
-            return Pieces.joined(whole), Pieces.joined(partial)
+            return _parted(Pieces.joined([*whole, _stitched(Pieces.joined(partial))]), own)
         lakes = _trimmed(parts(repaired(self._closed(water, block)))[0], own)
         rim = own.grown(1).clipped(block.outer)
         gaps = block.classes[rim.within(block.outer).slices] == UNKNOWN
@@ -70,8 +70,7 @@ class Tracer:
             lakes = cutter.cut(lakes)[0]
         cut = _reach(lakes, self.grid.window, _NEAR)
         cut |= self.outside.borders(lakes, _NEAR / 100) | unknown.borders(lakes, _NEAR)
-        found, on_seam = Pieces(lakes, cut), _reach(lakes, own, 0)
-        return found.take(~on_seam), found.take(on_seam)
+        return _parted(Pieces(lakes, cut), own)
 
     def _is_busy(self, own: Window, water: NDArray[np.bool_]) -> bool:
         """Buffering costs more than in step with a shape's corners, so such blocks are split."""
@@ -97,16 +96,21 @@ def whole_lakes(blocks: Iterable[tuple[Pieces, Pieces]], feedback: Feedback) -> 
         feedback.check()
         waiting.append(partial)
         yield whole
-    pieces = Pieces.joined(waiting)
-    waiting.clear()
-    labels = touching_groups(pieces.shapes)
-    feedback.check()
-    lakes = parts(united(pieces.shapes, labels)[0])[0]
-    # Pieces that only share a corner stay apart, so the flags go by place, not by label.
+    yield _stitched(Pieces.joined(waiting))
+
+
+def _stitched(pieces: Pieces) -> Pieces:
+    lakes = parts(united(pieces.shapes, touching_groups(pieces.shapes))[0])[0]
+    # Pieces that only share a corner stay apart, so the flags go by place, not by group.
     marks = shapely.STRtree(shapely.point_on_surface(pieces.shapes[pieces.cut]))
     cut = np.zeros(len(lakes), bool)
     cut[marks.query(lakes, predicate="intersects")[0]] = True
-    yield Pieces(lakes, cut)
+    return Pieces(lakes, cut)
+
+
+def _parted(found: Pieces, own: Window) -> tuple[Pieces, Pieces]:
+    on_seam = _reach(found.shapes, own, 0)
+    return found.take(~on_seam), found.take(on_seam)
 
 
 def pixel_frame(grid: Grid, plane: Plane, window: Window) -> Affine:

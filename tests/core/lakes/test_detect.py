@@ -19,6 +19,9 @@ import finescale
 from finescale import CancelledError, FinescaleError
 from finescale.core.lakes import mapping, tracing
 
+# The engine silences this too, but pytest starts each test with fresh filters.
+pytestmark = pytest.mark.filterwarnings("ignore:::rasterio.features")
+
 
 def wet(*rectangles, shape=(60, 80)):
     """Return a mask from rectangles given as top, left, height and width."""
@@ -216,3 +219,9 @@ def test_native_imagery_needs_no_heavy_library(sample):
         "print({'torch', 'scipy', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_super_resolution_finds_more_potholes(root, data):
+    command = [sys.executable, root / "benchmarks" / "lakes_accuracy.py"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr

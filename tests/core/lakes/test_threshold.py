@@ -75,15 +75,27 @@ def test_one_lake_is_found_wherever_it_lies_in_a_scene_too_large_to_read(tmp_pat
     assert histogram(write(tmp_path / "a.tif", pixels)).threshold == pytest.approx(75, abs=2)
 
 
+def test_one_pond_is_found_in_a_dry_land(tmp_path):
+    water = np.pad(np.ones((8, 8), bool), 400)
+    path = scene(tmp_path / "a.tif", water)
+    assert np.array_equal(read(path)[3] < histogram(path).threshold, water)
+
+
 def test_a_raster_with_no_valid_pixel_is_refused(tmp_path):
     with pytest.raises(FinescaleError, match="too few valid pixels"):
         histogram(write(tmp_path / "a.tif", np.zeros((1, 30, 30), np.uint8), nodata=0))
 
 
 @pytest.mark.parametrize(
-    "name", ["landsat7_gewata_ethiopia", "sentinel2_ireland_a", "sentinel2_jutland_denmark"]
+    "name",
+    [
+        "landsat7_gewata_ethiopia",
+        "landsat8_zion_utah",
+        "sentinel2_ireland_a",
+        "sentinel2_jutland_denmark",
+    ],
 )
-def test_real_farmland_and_forest_have_no_water(data, name):
+def test_real_farmland_forest_and_canyons_have_no_water(data, name):
     assert not histogram(data / "train" / f"{name}.tif").has_water
 
 
