@@ -12,7 +12,7 @@ _RED, _GREEN, _BLUE = 3, 2, 1
 _STRETCHES = {_RED: (220, 1650), _GREEN: (440, 1650), _BLUE: (780, 1850)}
 """Fixed, because QGIS would keep any statistics in a file inside the plugin's folder."""
 
-SIGHT = (439_000, 4_166_200, 440_200, 4_167_200)
+SIGHT = (439_200, 4_166_500, 439_800, 4_167_050)
 """Buildings, fields and the head of a creek, in the sample's CRS."""
 
 

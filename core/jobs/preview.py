@@ -142,6 +142,7 @@ class StrataFigures:
         "`box` plot, and the `best` and `worst` of its tiles, as `id`, `value` and `bounds`.",
         many=True,
     )
+    is_selfcheck: bool = declare(Kind.BOOLEAN, "Whether selfcheck wrote the tiles")
 
 
 @dataclass(frozen=True)

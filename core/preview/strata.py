@@ -40,7 +40,7 @@ def read_strata(job: ReadStrata, feedback: Feedback) -> StrataFigures:
         }
         for row in summarise(tiles)
     ]
-    return StrataFigures(rows)
+    return StrataFigures(rows, "verdict" in tiles.features.fields)
 
 
 def write_strata(job: WriteStrata, feedback: Feedback) -> TableResult:

@@ -335,3 +335,17 @@ def test_the_project_remembers_the_comparison(showing, scene, sample, project, t
     assert showing.isVisible()
     assert showing.state() == state
     assert np.array_equal(on_screen(showing.stage.panes[1]), picture)
+
+
+def test_new_ground_is_sharpened_before_a_drag_ends(showing, scene):
+    look_at(showing, scene, 100, 100, 60)
+    settle(showing)
+    showing.toolbar.refresh.trigger()
+    settle(showing)
+    sharp, surface = showing.stage.panes[1], showing.stage.panes[0].canvas.viewport()
+    QTest.mousePress(surface, Qt.MouseButton.LeftButton, pos=QPoint(300, 100))
+    move_pointer(surface, QPoint(20, 100), Qt.MouseButton.LeftButton)
+    view = showing.lock.extent.buffered(-0.01)
+    assert not sharp.picture.layer.extent().contains(view)
+    wait_until(lambda: sharp.picture.layer.extent().contains(view))
+    QTest.mouseRelease(surface, Qt.MouseButton.LeftButton, pos=QPoint(20, 100))

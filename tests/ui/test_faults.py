@@ -7,13 +7,24 @@ import threading
 import time
 
 import numpy as np
-from in_docks import add_raster, choose, click_and_save, is_running, look_at, on_screen, settle
+from in_docks import (
+    add_raster,
+    choose,
+    click_and_save,
+    colours,
+    is_running,
+    look_at,
+    on_screen,
+    settle,
+)
 from in_qgis import enlarged_copy, wait_until
 from osgeo import gdal
+from qgis.PyQt.QtGui import QImage
 from qgis.PyQt.QtTest import QTest
 from qgis.PyQt.QtWidgets import QDockWidget, QToolBar
 
 from finescale.bridge import workers
+from finescale.ui.compare.figure import Figure
 from finescale.ui.desktop import Desktop
 
 
@@ -60,11 +71,12 @@ def test_a_slow_engine_is_waited_for_and_not_killed(showing, scene):
     assert showing.stage.panes[1].picture.layer.extent().contains(showing.lock.centre)
 
 
-def test_removing_the_layer_in_mid_request(showing, scene, project):
+def test_removing_the_layer_in_mid_request(showing, scene, project, host):
     pid = catch_in_mid_request(showing, scene)
     project.removeMapLayer(scene)
     os.kill(pid, signal.SIGCONT)
     settle(showing)
+    assert host.messages == ["scene has left the project, and so the comparison."]
     assert showing.sample_button.isVisible()
     assert not any(pane.picture or pane.canvas.layers() for pane in showing.stage.panes)
     showing.try_sample()
@@ -89,7 +101,8 @@ def test_closing_the_project_in_mid_request_and_mid_run(showing, sample, project
     os.kill(pid, signal.SIGCONT)
     wait_until(lambda: not showing.task.is_busy, 60)
     assert project.mapLayers() == {}
-    assert "its project was closed" in host.messages[0]
+    (message,) = host.messages
+    assert "its project was closed" in message
     assert gdal.Open(str(tmp_path / "whole.tif")).RasterXSize == 5600
 
 
@@ -117,11 +130,11 @@ def test_a_file_that_changes_or_vanishes_is_not_shown_from_memory(showing, scene
     before, path = on_screen(sharp), scene.source()
     gdal.Translate(path + ".new", str(sample), format="GTiff", scaleParams=[[0, 2, 0, 1]])
     os.replace(path + ".new", path)
-    showing.toolbar.refresh.trigger()
+    scene.reload()
     settle(showing)
-    assert on_screen(sharp).mean() < before.mean() / 2
+    assert all(on_screen(pane).mean() < before.mean() / 2 for pane in showing.stage.shown)
     os.remove(path)
-    look_at(showing, scene, 400, 60, 150)
+    showing.toolbar.refresh.trigger()
     settle(showing)
     assert "does not exist" in sharp.notice.text()
 
@@ -166,3 +179,12 @@ def test_removal_in_mid_work_is_prompt_and_leaves_nothing(host, scene, sample, t
     assert not workers._busy
     assert not any(folder.exists() for folder in folders)
     assert not list(tmp_path.glob("*whole*")) + list(tmp_path.glob(".finescale*"))
+
+
+def test_a_figure_outlives_its_layer_and_may_be_abandoned(showing, scene, project, tmp_path):
+    abandoned, figure = (Figure(showing.stage.shown, "") for _ in range(2))
+    project.removeMapLayer(scene)
+    settle(showing)
+    del abandoned
+    figure.save(str(tmp_path / "figure.png"), None)
+    assert colours(QImage(str(tmp_path / "figure.png")))[200:500, 100:900].std() > 10

@@ -66,6 +66,12 @@ def test_with_no_reference_it_runs_a_self_check(strata, pair, tmp_path, earlier,
     assert cells(strata, 1) == ["fast"] * 4 + ["bicubic"] * 4
     assert "bicubic" in host.messages[0]
 
+    strata.inputs.size_box.setValue(1200)
+    strata._run(str(tmp_path / "mine.gpkg"))
+    settle(strata)
+    assert strata.tiles.featureCount() == 16
+    assert sum(map(int, cells(strata, 5))) == 2 * 16
+
 
 def test_with_a_reference_it_scores_and_jumps_to_tiles(strata, pair, tmp_path, desktop):
     coarse, fine = map(add_raster, pair)
@@ -104,13 +110,14 @@ def test_the_table_and_boxes_hold_the_tiles_figures(opened):
         np.array(list(values(opened.tiles, field, entropy_class="Q2").values()))
         for field in ("ssim", "ssim_bicubic")
     )
-    count, mean, deviation, cv, gain = (cells(opened, column)[1] for column in range(2, 7))
+    gain, mean, deviation, count, cv = (cells(opened, column)[1] for column in range(2, 7))
     assert int(count) == len(ours)
     expected = ours.mean(), ours.std(ddof=1), (ours - base).mean()
     assert [float(mean), float(deviation), float(gain)] == pytest.approx(expected, rel=5e-3)
-    assert cv.split()[-1] in ("low", "moderate", "high", "unreliable")
+    assert cv.split()[0] in ("low", "moderate", "high", "unreliable")
     assert opened.results.table.rows[1]["box"][2] == np.median(ours)
     assert opened.results.test.text().startswith("Kruskal-Wallis")
+    assert "one scale coarser" in opened.results.test.text()
 
 
 def test_a_sorted_row_or_a_box_selects_its_tiles(opened):

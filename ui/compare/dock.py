@@ -5,7 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from qgis import utils
-from qgis.core import QgsMapLayer, QgsPointXY, QgsProject, QgsRectangle, QgsReferencedRectangle
+from qgis.core import (
+    Qgis,
+    QgsMapLayer,
+    QgsPointXY,
+    QgsProject,
+    QgsRectangle,
+    QgsReferencedRectangle,
+)
 from qgis.PyQt.QtCore import Qt, QTimer
 from qgis.PyQt.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
 
@@ -14,6 +21,7 @@ from ...core.jobs.errors import FinescaleError
 from ...resources import tr
 from ..dock import Dock
 from ..lakes.panel import LakesPanel
+from ..messages import tell
 from ..sample import SIGHT, sample_layer
 from ..tile import Tile
 from ..widgets import button, plain_label
@@ -158,10 +166,15 @@ class CompareDock(Dock):
             if layer.providerType() == "gdal":
                 for name in _LAYER_SIGNALS:
                     getattr(layer, name).connect(self.schedule)
+                if layer.isValid():
+                    layer.dataProvider().dataChanged.connect(self._refresh)
         self.schedule()
 
     def _update(self) -> None:
         layer, reference = self.controls.layer, self.controls.reference
+        if self.view and self._framed and QgsProject.instance().mapLayer(self._framed) is None:
+            text = tr("{name} has left the project, and so the comparison.")
+            tell(text.format(name=self.view.source.input.name), Qgis.MessageLevel.Info)
         self._pages.setCurrentIndex(int(layer is not None))
         self.toolbar.setEnabled(layer is not None)
         self.scores.setVisible(layer is not None and reference is not None)

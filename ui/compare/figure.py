@@ -33,9 +33,11 @@ class Figure:
         self._footer = footer
         maps = [_enlarged(pane.canvas.mapSettings()) for pane in panes]
         self._metres_across = _ground_width(maps[0])
-        self._panels = [blank_image(settings.outputSize()) for settings in maps]
-        self._painters = [QPainter(panel) for panel in self._panels]
-        self._jobs = list(map(QgsMapRendererCustomPainterJob, maps, self._painters))
+        panels = [blank_image(settings.outputSize()) for settings in maps]
+        painters = [QPainter(panel) for panel in panels]
+        # In this order, so that a figure that is never saved lets go of them in this order.
+        self._jobs = list(map(QgsMapRendererCustomPainterJob, maps, painters))
+        self._painters, self._panels = painters, panels
         # The jobs look at their layers again when they end.
         self._layers = [pane.canvas.layers() for pane in panes]
         for job in self._jobs:

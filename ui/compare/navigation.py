@@ -10,10 +10,11 @@ from qgis.core import QgsCoordinateReferenceSystem as Crs
 from qgis.core import QgsCoordinateTransform as Transform
 from qgis.core import QgsCsException, QgsPointXY, QgsProject, QgsRectangle
 from qgis.gui import QgsMapCanvas, QgsMapMouseEvent, QgsMapTool
-from qgis.PyQt.QtCore import QObject, QSize, Qt, pyqtSignal
+from qgis.PyQt.QtCore import QObject, QSize, Qt, QTimer, pyqtSignal
 from qgis.PyQt.QtXml import QDomDocument
 
 _CANVAS_NAME = "FinescalePane"
+_DRAG_MILLISECONDS = 250
 
 
 def transformed(box: QgsRectangle, source: Crs, target: Crs) -> QgsRectangle | None:
@@ -26,7 +27,7 @@ def transformed(box: QgsRectangle, source: Crs, target: Crs) -> QgsRectangle | N
 
 
 class ViewLock(QObject):
-    """`moved` comes when the view has changed, and not during a drag."""
+    """`moved` comes when the view has changed, and only now and then during a drag."""
 
     moved = pyqtSignal()
 
@@ -37,6 +38,8 @@ class ViewLock(QObject):
         self._canvases = list(canvases)
         self._sizes: dict[QgsMapCanvas, QSize] = {}
         self._linked = self._moving = False
+        self._catch_up = QTimer(self, singleShot=True, interval=_DRAG_MILLISECONDS)
+        self._catch_up.timeout.connect(self._settle)
         self._tools = [_PanTool(canvas, self) for canvas in canvases]
         for canvas, tool in zip(canvases, self._tools):
             canvas.setObjectName(_CANVAS_NAME)
@@ -78,7 +81,13 @@ class ViewLock(QObject):
                 canvas.refresh()
         self._moving = False
         if settled:
+            self._catch_up.stop()
             self.moved.emit()
+        elif not self._catch_up.isActive():
+            self._catch_up.start()
+
+    def _settle(self) -> None:
+        self._place(self.centre, self.resolution, True, False)
 
     def _follow_pane(self, canvas: QgsMapCanvas) -> None:
         if self._moving:
@@ -87,7 +96,7 @@ class ViewLock(QObject):
             self.show(canvas.center(), canvas.mapUnitsPerPixel())
         else:
             # A pane that changes its size keeps its scale.
-            self._place(self.centre, self.resolution, True, False)
+            self._settle()
 
     def _follow_main_map(self) -> None:
         main = utils.iface.mapCanvas()

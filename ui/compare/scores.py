@@ -31,6 +31,8 @@ class Scores(QLabel):
         self.setAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignTop)
         self.setWordWrap(True)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setObjectName("scores")
+        self.setStyleSheet("#scores { padding: 0; }")  # Themes pad labels.
         self.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 2)
         self.hide()
 

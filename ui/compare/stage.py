@@ -16,6 +16,8 @@ _MOST_PANES = 4
 _GAP = 4
 _HANDLE_WIDTH = 21
 _KEY_STEP = 0.02
+_INERTIA = 1.15
+"""Keeps a progress bar, or any small change of size, from rearranging the panes."""
 
 
 class Stage(QWidget):
@@ -26,13 +28,13 @@ class Stage(QWidget):
         self.panes = [Pane(self, number + 1) for number in range(_MOST_PANES)]
         self.handle = _Handle(self)
         self.handle.dragged.connect(self.set_split)
-        self.split = 0.5
+        self.split, self._columns = 0.5, 0
         self.setMinimumSize(200, 140)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.set_layout(LAYOUTS[0])
 
     def set_layout(self, name: str) -> None:
-        self._swiping = name == SWIPE
+        self._swiping, self._columns = name == SWIPE, 0
         self.shown = self.panes[: 2 if self._swiping else int(name)]
         self._arrange()
         for pane in self.panes:
@@ -49,7 +51,8 @@ class Stage(QWidget):
 
     def _arrange(self) -> None:
         if not self._swiping:
-            for pane, cell in zip(self.shown, self._cells(self._best_columns())):
+            self._columns = self._best_columns()
+            for pane, cell in zip(self.shown, self._cells(self._columns)):
                 pane.place(cell)
             return
         whole, cut = self.rect(), round(self.width() * self.split)
@@ -65,9 +68,10 @@ class Stage(QWidget):
         count = len(self.shown)
         trim = sum(self.panes[0].trim)
 
-        def square(columns: int) -> int:
+        def square(columns: int) -> float:
             cell = self._cells(columns)[0]
-            return int(min(cell.width(), cell.height() - trim))
+            side = min(cell.width(), cell.height() - trim)
+            return float(side * (_INERTIA if columns == self._columns else 1))
 
         return max((n for n in range(count, 0, -1) if count % n == 0), key=square)
 

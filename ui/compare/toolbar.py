@@ -5,7 +5,7 @@ from __future__ import annotations
 from qgis import utils
 from qgis.core import QgsApplication
 from qgis.PyQt.QtCore import Qt
-from qgis.PyQt.QtWidgets import QAction, QComboBox, QToolBar
+from qgis.PyQt.QtWidgets import QAction, QComboBox, QSizePolicy, QToolBar
 
 from ...resources import icon, tr
 from ..widgets import refill
@@ -16,9 +16,10 @@ class Toolbar(QToolBar):
     def __init__(self) -> None:
         super().__init__()
         self.setIconSize(utils.iface.iconSize(True))
+        self.setSizePolicy(QSizePolicy.Policy.Minimum, QSizePolicy.Policy.Fixed)
         self.layout_box = QComboBox()
         self.layout_box.setAccessibleName(tr("Layout"))
-        names = tr("Two panes"), tr("Three panes"), tr("Four panes"), tr("Swipe")
+        names = tr("2 panes"), tr("3 panes"), tr("4 panes"), tr("Swipe")
         refill(self.layout_box, zip(LAYOUTS, names))
         self.addWidget(self.layout_box)
         self.detail = self._add(
@@ -28,7 +29,6 @@ class Toolbar(QToolBar):
         self.link = self._add("mActionLink", tr("Link to the Main Map"), tr("one centre and scale"))
         self.link.setCheckable(True)
         self.refresh = self._add("mActionRefresh", tr("Refresh"), tr("read files and models again"))
-        self.addSeparator()
         self.lakes = self.addAction(icon("lakes"), tr("Lakes"))
         self.lakes.setToolTip(tr("Choose a water threshold by eye, and map the lakes"))
         self.lakes.setCheckable(True)

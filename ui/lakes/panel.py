@@ -31,6 +31,8 @@ class LakesPanel(QWidget):
         super().__init__()
         self._dock = dock
         self._counted: CountLevels | None = None
+        self._is_current = False
+        """Whether the histogram can stand. It is asked for again after a failure or a pause."""
         self._chosen: float | None = None
         """The user's threshold, or None while it is the automatic one."""
         self._saved: dict[str, Any] = {}
@@ -84,7 +86,7 @@ class LakesPanel(QWidget):
         if view is not None and not self.isHidden() and self._dock.banner.has_engine:
             self._count(view)
         else:
-            view = None
+            view, self._is_current = None, False
         for pane in self._dock.stage.panes:
             job = None if view is None else self._job(pane, view)
             if view is None or job is None:
@@ -120,12 +122,15 @@ class LakesPanel(QWidget):
         band = self.band_box.currentBand()
         job = CountLevels(view.source.input, band if band > 0 else None)
         if job != self._counted:
-            self._counted, self._chosen = job, self._saved.get("threshold")
+            self._counted, self._chosen, self._is_current = job, self._saved.get("threshold"), False
             self.histogram.show_levels(None, tr("Counting the layer's values…"))
+        if not self._is_current:
+            self._is_current = True
             self._dock.engine.ask(self, job, self._show_levels, self._show_problem)
         self._saved = {}
 
     def _show_problem(self, text: str) -> None:
+        self._is_current = False
         self.histogram.show_levels(None, text)
 
     def _show_levels(self, levels: WaterLevels) -> None:
@@ -162,11 +167,11 @@ class LakesPanel(QWidget):
     def _report(self) -> None:
         levels, counts = self.histogram.levels, self.outlines.counts
         found = [
-            f"{counts[pane]:,} ({pane.choice.currentText().partition(':')[0]})"
+            f"{pane.choice.currentText().partition(':')[0]} {counts[pane]:,}"
             for pane in self._dock.stage.shown
             if pane in counts
         ]
-        text = tr("Lakes in view: {}").format(", ".join(found)) if found else ""
+        text = tr("In view: {}").format(", ".join(found)) if found else ""
         if levels is not None and not levels.has_water and self._chosen is None:
             text = tr("Nothing stands out as water; drag the threshold if there is some.")
         self.status.setText(self.outlines.problem or text)

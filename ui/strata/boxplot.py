@@ -19,6 +19,8 @@ Row = dict[str, Any]
 
 _EXPORT_SIZE, _EXPORT_ZOOM = QSize(720, 400), 3
 _BASELINE_COLOUR = QColor("#999999")
+_CHOSEN_COLOUR = QColor(255, 220, 0, 70)
+"""The yellow of a selection on the map."""
 _WIDEST_BOX = 46
 
 
@@ -55,10 +57,7 @@ class BoxPlot(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         painter = QPainter(self)
         painter.fillRect(self.rect(), self.palette().base())
-        self.chart.paint(painter, self.size(), self.palette().text().color())
-        if self.chosen in self.chart.columns:
-            tint = faded(self.palette().highlight().color(), 0.18)
-            painter.fillRect(self.chart.columns[self.chosen], tint)
+        self.chart.paint(painter, self.size(), self.palette().text().color(), self.chosen)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         for stratum, column in self.chart.columns.items():
@@ -80,7 +79,7 @@ class Chart:
         self.columns: dict[str, QRectF] = {}
         """Where each stratum was last painted."""
 
-    def paint(self, painter: QPainter, size: QSize, ink: QColor) -> None:
+    def paint(self, painter: QPainter, size: QSize, ink: QColor, chosen: str | None = None) -> None:
         painter.setPen(ink)
         if not self._rows:
             whole = QRectF(0, 0, size.width(), size.height())
@@ -96,6 +95,8 @@ class Chart:
             stratum: QRectF(left + index * width, axis.end, width, axis.start - axis.end)
             for index, stratum in enumerate(self._labels)
         }
+        if chosen is not None and chosen in self.columns:
+            painter.fillRect(self.columns[chosen], _CHOSEN_COLOUR)
         self._paint_labels(painter)
         self._paint_legend(painter, size.width())
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)

@@ -143,6 +143,8 @@ class StrataDock(Dock):
     def _show_figures(self, new: QgsVectorLayer | None, figures: StrataFigures) -> None:
         if new is not None:
             QgsProject.instance().addMapLayer(new)
+        caveat = tr("A self-check measures one scale coarser than the real job.")
+        self.results.caveat = caveat if figures.is_selfcheck else ""
         self.results.show_rows(figures.rows, self._view)
         self._pages.setCurrentWidget(self.results)
         self.inputs.setCollapsed(True)

@@ -26,13 +26,14 @@ class Results(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._rows: list[Row] = []
+        self.caveat = ""
         self.boxes = {name: shrinkable(QComboBox()) for name in ("scheme", "metric", "model")}
         self.plot, self.table, self.test = BoxPlot(), StrataTable(), plain_label()
         self._splitter = QSplitter()
         self._splitter.setChildrenCollapsible(False)
         self._splitter.addWidget(self.plot)
         self._splitter.addWidget(self.table)
-        self._splitter.setSizes([1000, 1000])
+        self._splitter.setSizes([800, 1000])
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(4)
@@ -92,13 +93,13 @@ class Results(QWidget):
         chosen = self.table.chosen
         self.plot.choose(None if chosen is None else chosen["stratum"])
         row = chosen or next(iter(self.table.rows), None)
-        self.test.setText("" if row is None else _test(row))
+        self.test.setText("\n".join(filter(None, (_test(row) if row else "", self.caveat))))
         self.chosenChanged.emit()
 
 
 def _test(row: Row) -> str:
     if row["p"] is None:
         return str(row["note"] or "")
-    p = "< 0.001" if row["p"] < 0.001 else f"= {row['p']:.3f}"
-    text = tr("{test} across strata, {model}: H = {statistic:.1f}, p {0}, ε² = {effect_size:.2f}")
+    p = "<0.001" if row["p"] < 0.001 else f"={row['p']:.3f}"
+    text = tr("{test} across strata, {model}: H={statistic:.1f}, p{0}, ε²={effect_size:.2f}")
     return text.format(p, **row)

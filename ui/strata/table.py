@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from qgis.PyQt.QtCore import Qt, pyqtSignal
 from qgis.PyQt.QtGui import QStandardItem, QStandardItemModel
@@ -13,36 +14,35 @@ from ..widgets import plain_tip
 from .boxplot import Row
 
 _SORT_ROLE, _ROW_ROLE = Qt.ItemDataRole.UserRole, Qt.ItemDataRole.UserRole + 1
-_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+_ARROW, _PADDING = 16, 6
 _NONE = "\N{EN DASH}"
 
 
-def _columns() -> list[tuple[str, str, Callable[[Row], str], str]]:
-    """Return each column's heading, the field that sorts it, its text and its meaning."""
+class _Column(NamedTuple):
+    heading: str
+    field: str
+    """It sorts the column; where it is None, the cell is empty."""
+    template: str
+    meaning: str = ""
+
+    @property
+    def alignment(self) -> Any:
+        is_text = self.field in ("order", "model", "cv")
+        side = Qt.AlignmentFlag.AlignLeft if is_text else Qt.AlignmentFlag.AlignRight
+        return side | Qt.AlignmentFlag.AlignVCenter
+
+
+def _columns() -> list[_Column]:
+    gain = tr("The mean gain over bicubic, tile by tile. Positive is better for every metric.")
     return [
-        (tr("Stratum"), "order", lambda row: row["label"], ""),
-        (tr("Model"), "model", lambda row: row["model"], ""),
-        (tr("n"), "n", lambda row: f"{row['n']:,}", tr("Tiles")),
-        (tr("Mean"), "mean", lambda row: f"{row['mean']:#.4g}", ""),
-        (tr("SD"), "deviation", lambda row: f"{row['deviation']:#.3g}", tr("Standard deviation")),
-        (
-            tr("CV"),
-            "cv",
-            lambda row: f"{row['cv']:.0f} % {tr(row['cv_class'])}",
-            tr("The deviation as a share of the mean, and its class"),
-        ),
-        (
-            tr("Gain"),
-            "gain",
-            lambda row: f"{row['gain']:+.3g}",
-            tr("The mean gain over bicubic, tile by tile. Positive is better for every metric."),
-        ),
-        (
-            tr("95 % interval"),
-            "gain_low",
-            lambda row: tr("{gain_low:+.3g} to {gain_high:+.3g}").format(**row),
-            tr("The interval of the gain"),
-        ),
+        _Column(tr("Stratum"), "order", "{label}"),
+        _Column(tr("Model"), "model", "{model}"),
+        _Column(tr("Gain"), "gain", "{gain:+#.3g}", gain),
+        _Column(tr("Mean"), "mean", "{mean:#.4g}"),
+        _Column(tr("SD"), "deviation", "{deviation:#.3g}", tr("Standard deviation")),
+        _Column(tr("n"), "n", "{n:,}", tr("Tiles")),
+        _Column(tr("CV"), "cv", " {cv_class} ({cv:.1f} %)", tr("The deviation over the mean")),
+        _Column(tr("Gain, 95 %"), "gain_low", tr("{gain_low:+#.3g} to {gain_high:+#.3g}")),
     ]
 
 
@@ -54,9 +54,11 @@ class StrataTable(QTreeView):
         self.rows: list[Row] = []
         self._model = QStandardItemModel(self)
         self._model.setSortRole(_SORT_ROLE)
-        for column, (heading, _, _, meaning) in enumerate(_columns()):
-            self._model.setHorizontalHeaderItem(column, QStandardItem(heading))
-            self._model.horizontalHeaderItem(column).setToolTip(meaning)
+        for index, column in enumerate(_columns()):
+            heading = QStandardItem(column.heading)
+            heading.setToolTip(column.meaning)
+            heading.setTextAlignment(column.alignment)
+            self._model.setHorizontalHeaderItem(index, heading)
         self.setModel(self._model)
         self.setAccessibleName(tr("Figures by stratum"))
         self.setRootIsDecorated(False)
@@ -64,6 +66,7 @@ class StrataTable(QTreeView):
         self.setUniformRowHeights(True)
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
         self.header().setMinimumSectionSize(20)
+        self.header().setStretchLastSection(False)
         self.header().setResizeContentsPrecision(40)
         self.setSortingEnabled(True)
         self.sortByColumn(0, Qt.SortOrder.AscendingOrder)
@@ -79,13 +82,14 @@ class StrataTable(QTreeView):
         self._model.setRowCount(0)
         self.rows, columns = list(rows), _columns()
         for index, row in enumerate(rows):
-            cells = [_cell({**row, "order": index}, field, text) for _, field, text, _ in columns]
+            cells = [_cell({**row, "order": index}, column) for column in columns]
             cells[0].setData(index, _ROW_ROLE)
             self._model.appendRow(cells)
         header = self.header()
         self._model.sort(header.sortIndicatorSection(), header.sortIndicatorOrder())
-        for column in range(len(columns)):
-            self.resizeColumnToContents(column)
+        for index, column in enumerate(columns):
+            heading = self.fontMetrics().horizontalAdvance(column.heading) + _ARROW
+            self.setColumnWidth(index, max(self.sizeHintForColumn(index), heading) + _PADDING)
 
     def choose(self, stratum: str) -> None:
         """Select the stratum's row for its first model."""
@@ -95,11 +99,12 @@ class StrataTable(QTreeView):
         self.setCurrentIndex(found[0])
 
 
-def _cell(row: Row, field: str, text: Callable[[Row], str]) -> QStandardItem:
-    value = row[field]
-    cell = QStandardItem(_NONE if value is None else text(row))
+def _cell(row: Row, column: _Column) -> QStandardItem:
+    value = row[column.field]
+    # A number that keeps its zeros may also keep a bare point.
+    text = _NONE if value is None else column.template.format(**row)
+    cell = QStandardItem(text if isinstance(value, (str, int)) else text.removesuffix("."))
     cell.setData(float("-inf") if value is None else value, _SORT_ROLE)
-    cell.setToolTip(plain_tip(row["note"] or ""))
-    if field not in ("order", "model", "cv", "gain_low"):
-        cell.setTextAlignment(_RIGHT)
+    cell.setToolTip(plain_tip(row["note"]))
+    cell.setTextAlignment(column.alignment)
     return cell
