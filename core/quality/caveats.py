@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from ..raster.pairing import band_label
 from ..raster.survey import pooled
 from ..reports.wording import counted, listed, percent
 from ..superres.resolved import ESTIMATE_TAG
+from .alignment import in_one_frame
 from .comparison import Comparison
 from .scoring import LEAST_VALID, Scoring
 from .units import bias_share, correlation, seems_reordered
@@ -23,9 +25,9 @@ _HARMFUL_BIAS = 0.5
 _LEAST_CORRELATION = 0.3
 
 
-def preparation(comparison: Comparison, first: Raster, reference: Raster) -> list[str]:
-    """`first` and `reference` are the rasters as they were given."""
-    model = next(iter(comparison.models.values()))
+def preparation(comparison: Comparison, given: Sequence[Raster]) -> list[str]:
+    """`given` holds the estimates and then the reference, as they were opened."""
+    first, model = given[0], next(iter(comparison.models.values()))
     labels = [band_label(model, band) for band in range(len(model.bands))]
     bands = listed(labels) if len(labels) <= 8 else f"{len(labels)} bands"
     spare = len(first.data_bands) - len(labels)
@@ -34,10 +36,10 @@ def preparation(comparison: Comparison, first: Raster, reference: Raster) -> lis
         + f" {first.label} has {counted(spare, 'more band')}, with no match." * (spare > 0)
     ]
     grid = model.grid
-    for raster in (reference, first):
+    for raster in in_one_frame(given):
         relation = PixelMap(grid, raster.grid)
         if relation.same_pixels is None:
-            steps.append(f"{raster.label} was resampled to the other's grid{_size(model)}.")
+            steps.append(f"{raster.label} was resampled to the common grid{_size(model)}.")
     shift = comparison.shifts[next(iter(comparison.models))]
     if shift is None:
         steps.append("No shift could be measured, since the rasters share too little detail.")

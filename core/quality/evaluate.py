@@ -33,7 +33,7 @@ def evaluate(job: Evaluate, feedback: Feedback) -> EvaluateResult:
         low = files[-2] if job.low_res else None
         comparison = compare(dict(zip(names, files)), files[-1], feedback, low, settings)
         tiles = tiles_for(job, comparison.reference, feedback)
-        steps = preparation(comparison, files[0], files[-1])
+        steps = preparation(comparison, [*files[: len(names)], files[-1]])
         for step in steps:
             feedback.info(step)
         scoring = score_tiles(comparison, tiles, feedback, (0.05, 0.8))

@@ -34,7 +34,7 @@ def evaluation_findings(outcome: Outcome) -> list[str]:
     ranked = sorted(models, key=lambda name: -scoring.overall[name]["psnr"])
     findings = [_headline(outcome, name) for name in ranked]
     if len(ranked) > 1:
-        findings[0] += f" That is the highest PSNR of the {len(ranked)} rasters."
+        findings.append(f"The following is about {ranked[0]}, which has the highest PSNR.")
     findings += [
         text for scheme in scoring.schemes if (text := _spread(outcome, scheme, ranked[0]))
     ]

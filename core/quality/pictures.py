@@ -135,7 +135,8 @@ def extremes(outcome: Outcome, truth: str) -> Picture:
         rows.append(Row(f"{chosen[index]}: tile {tiles.ids[index]}", images, titles))
     caption = (
         f"The best and worst tiles by {'gain over bicubic' if by == 'gain_db' else 'PSNR'}, or "
-        "the middle of large ones. The images of a row share one stretch."
+        "the middle of large ones. Each row has one stretch of its own, which magnifies the noise "
+        "of flat ground."
     )
     return gallery(caption, rows, stretch_by_row=True)
 

@@ -75,7 +75,11 @@ def _findings(rows: Sequence[Row], across: Sequence[Row], scenes: int) -> list[s
         f"in {where(widest)}. Sharpening widens a histogram, and with this many pixels any "
         "difference is significant, so judge by D and not by p.",
     ]
-    moved = [row.band for row in across if row.wilcoxon_p is not None and row.wilcoxon_p < 0.05]
+    moved = [
+        f"{row.band} (by {row.bias:+.2g})"
+        for row in across
+        if row.wilcoxon_p is not None and row.wilcoxon_p < 0.05
+    ]
     if scenes < LEAST_SCENES:
         return [
             *findings,

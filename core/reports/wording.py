@@ -29,7 +29,7 @@ def percent(share: float) -> str:
 
 
 def p_phrase(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+    return ("p < 0.001" if p < 0.001 else f"p = {p:.3f}").replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def listed(items: Sequence[str]) -> str:
