@@ -8,12 +8,11 @@ The input is the bundled sample, mirrored out. The exit status is 1 if a target 
 from __future__ import annotations
 
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import rasterio
-from interfaces import best_seconds, every_way, named_scene, on_command_line
+from interfaces import best_seconds, every_way, named_scene, on_command_line, run_parts
 from skimage.metrics import structural_similarity
 
 TARGET_SPEEDUP, TARGET_MEGABYTES = 2, 1500
@@ -88,12 +87,5 @@ def memory(folder: Path) -> bool:
     return cost.megabytes < TARGET_MEGABYTES
 
 
-def main(names: list[str]) -> int:
-    parts = {part.__name__: part for part in (speed, others, memory)}
-    with tempfile.TemporaryDirectory() as folder:
-        met = [parts[name](Path(folder)) for name in names or parts]
-    return 0 if all(met) else 1
-
-
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(run_parts(speed, others, memory))

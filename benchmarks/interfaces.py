@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -61,6 +63,14 @@ def every_way(label: str, job: str, **fields: Any) -> tuple[float, float]:
         flush=True,
     )
     return python, command.seconds
+
+
+def run_parts(*parts: Callable[[Path], bool]) -> int:
+    """Run those named on the command line, or all; return 1 if one misses its target."""
+    named = {part.__name__: part for part in parts}
+    with tempfile.TemporaryDirectory() as folder:
+        met = [named[name](Path(folder)) for name in sys.argv[1:] or named]
+    return 0 if all(met) else 1
 
 
 def _call(job: str, fields: dict[str, Any]) -> None:

@@ -8,12 +8,11 @@ The input is the bundled sample, mirrored out. The exit status is 1 if a target 
 from __future__ import annotations
 
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import rasterio
-from interfaces import best_seconds, every_way, named_scene, on_command_line
+from interfaces import best_seconds, every_way, named_scene, on_command_line, run_parts
 from rasterio.windows import Window
 from skimage.feature import graycomatrix
 from skimage.measure import label, regionprops
@@ -73,12 +72,5 @@ def memory(folder: Path) -> bool:
     return max(peaks) < TARGET_MEGABYTES
 
 
-def main(names: list[str]) -> int:
-    parts = {part.__name__: part for part in (large, small, memory)}
-    with tempfile.TemporaryDirectory() as folder:
-        met = [parts[name](Path(folder)) for name in names or parts]
-    return 0 if all(met) else 1
-
-
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(run_parts(large, small, memory))

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
-from qgis.core import QgsApplication, QgsProcessingModelAlgorithm, QgsProcessingProvider
+from qgis.core import QgsApplication, QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
 from ..core.jobs.discovery import subclasses_in
@@ -12,23 +10,7 @@ from ..core.jobs.version import version
 from ..resources import icon, icon_path
 from . import algorithms
 from .algorithm import JobAlgorithm
-
-MODELS = Path(__file__).parent / "models"
-
-
-class BundledModel(QgsProcessingModelAlgorithm):
-    """Scripts call it by its file's name, and not by its title as they do other models."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__()
-        self._path = path
-        self.fromFile(str(path))
-
-    def name(self) -> str:
-        return self._path.stem
-
-    def createInstance(self) -> BundledModel:
-        return BundledModel(self._path)
+from .bundled import MODELS, BundledModel
 
 
 class FinescaleProvider(QgsProcessingProvider):

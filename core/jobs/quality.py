@@ -30,18 +30,18 @@ def _output_field() -> Any:
     return declare(Kind.VECTOR_OUTPUT, "Scored tiles", "The layer to write.", None)
 
 
-def _summary_field() -> Any:
+def summary_field() -> Any:
     return declare(
         Kind.FILE_OUTPUT, "Summary", "The table to write.", None, file_filter="CSV files (*.csv)"
     )
 
 
-def _strata_field(otherwise: str) -> Any:
+def strata_field(otherwise: str) -> Any:
     meaning = f"The result of Stratify, or any polygons with a class field. {otherwise}"
     return declare(Kind.VECTOR, "Strata", meaning, None)
 
 
-def _class_field() -> Any:
+def class_field_field() -> Any:
     return declare(
         Kind.FIELD,
         "Class field",
@@ -93,8 +93,8 @@ class Evaluate(Job):
     low_res: RasterInput | None = declare(
         Kind.RASTER, "Low-resolution raster", "What was super-resolved.", None
     )
-    strata: VectorInput | None = _strata_field("By default, a grid with no classes.")
-    class_field: str | None = _class_field()
+    strata: VectorInput | None = strata_field("By default, a grid with no classes.")
+    class_field: str | None = class_field_field()
     tile_size: float | None = tile_size_field()
     coregister: bool = declare(
         Kind.BOOLEAN,
@@ -126,7 +126,7 @@ class Evaluate(Job):
         advanced=True,
     )
     output: str | None = _output_field()
-    summary: str | None = _summary_field()
+    summary: str | None = summary_field()
     report: str | None = report_field()
 
 
@@ -158,8 +158,8 @@ class Selfcheck(Job):
     model: str = model_field()
     model_file: str | None = model_file_field()
     scale: int = scale_field()
-    strata: VectorInput | None = _strata_field("By default, the input is stratified.")
-    class_field: str | None = _class_field()
+    strata: VectorInput | None = strata_field("By default, the input is stratified.")
+    class_field: str | None = class_field_field()
     tile_size: float | None = tile_size_field()
     red: int | None = role_field("Red band")
     nir: int | None = role_field("Near-infrared band")
@@ -174,7 +174,7 @@ class Selfcheck(Job):
     )
     device: str = device_field()
     output: str | None = _output_field()
-    summary: str | None = _summary_field()
+    summary: str | None = summary_field()
     report: str | None = report_field()
 
 
@@ -206,5 +206,5 @@ class Radiometry(Job):
     low_res: tuple[RasterInput, ...] = declare(
         Kind.RASTER, "Low-resolution rasters", "Their sources, in the same order.", many=True
     )
-    summary: str | None = _summary_field()
+    summary: str | None = summary_field()
     report: str | None = report_field()

@@ -67,7 +67,7 @@ def _min_valid_field() -> Any:
     )
 
 
-def _seed_field(meaning: str, advanced: bool) -> Any:
+def seed_field(meaning: str, advanced: bool) -> Any:
     return declare(Kind.INTEGER, "Seed", meaning, 0, minimum=0, advanced=advanced)
 
 
@@ -104,7 +104,7 @@ class MakeTiles(Job):
         minimum=1,
         maximum=MOST_TILES,
     )
-    seed: int = _seed_field("Another seed gives other random tiles.", advanced=False)
+    seed: int = seed_field("Another seed gives other random tiles.", advanced=False)
     min_valid: float = _min_valid_field()
     low_res: RasterInput | None = declare(
         Kind.RASTER,
@@ -191,5 +191,5 @@ class Stratify(Job):
         advanced=True,
     )
     min_valid: float = _min_valid_field()
-    seed: int = _seed_field("It starts the clustering.", advanced=True)
+    seed: int = seed_field("It starts the clustering.", advanced=True)
     report: str | None = report_field()

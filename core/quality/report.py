@@ -60,7 +60,9 @@ def _score_sections(outcome: Outcome, truth: str) -> list[Section]:
         if scheme == ALL:
             sections.append(Section("All tiles", content))
         else:
-            sections.append(Section(scheme_title(scheme), [*content, _test_table(outcome, scheme)]))
+            sections.append(
+                Section(scheme_title(scheme), [*content, strata_test_table(outcome, scheme)])
+            )
     return [*sections, Section("Best and worst tiles", [extremes(outcome, truth)])]
 
 
@@ -107,7 +109,7 @@ def _gain(row: Row) -> list[object]:
     return [fixed(row.gain, 2), interval, row.verdict]
 
 
-def _test_table(outcome: Outcome, scheme: str) -> Table:
+def strata_test_table(outcome: Outcome, scheme: str) -> Table:
     rows = []
     for model in outcome.scoring.models.values():
         for metric in ("psnr", "ssim"):

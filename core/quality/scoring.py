@@ -66,8 +66,8 @@ def score_tiles(
         for figures in (sums.overall, sums.by_tile)
     )
     first = next(iter(comparison.models))
-    models = _endings(list(comparison.models), comparison.low is not None)
-    fields = _fields(by_tile, models)
+    models = model_endings(list(comparison.models), comparison.low is not None)
+    fields = score_fields(by_tile, models)
     taken = {"tile_id", "fid", "verdict", "all", "overall", *fields}
     classes = {
         name + "_class" * (name.lower() in taken): values for name, values in tiles.fields.items()
@@ -119,14 +119,14 @@ def _metrics(sums: Mapping[Any, Any], model: str, bands: int, peak: float) -> di
     return metrics
 
 
-def _endings(names: list[str], has_baseline: bool) -> dict[str, str]:
+def model_endings(names: list[str], has_baseline: bool) -> dict[str, str]:
     endings = ["", *(f"_{number}" for number in range(2, len(names) + 1))]
     if has_baseline:
         endings[-1] = BASELINE_ENDING
     return dict(zip(endings, names))
 
 
-def _fields(
+def score_fields(
     by_tile: Mapping[str, Mapping[str, NDArray[Any]]], models: Mapping[str, str]
 ) -> dict[str, NDArray[Any]]:
     fields: dict[str, NDArray[Any]] = {}

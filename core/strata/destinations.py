@@ -17,7 +17,8 @@ def check_destinations(job: Job, raster_files: Iterable[str]) -> None:
     """Refuse an output that cannot be written, or that is an input or another output."""
     given = [(name, kind.kind, getattr(job, name)) for name, kind, _ in declared(job)]
     inputs = [*raster_files, *(value for _, kind, value in given if kind is Kind.FILE)]
-    inputs += [value.source for _, kind, value in given if kind is Kind.VECTOR and value]
+    for layers in (value for _, kind, value in given if kind is Kind.VECTOR and value):
+        inputs += [layer.source for layer in (layers if isinstance(layers, tuple) else [layers])]
     taken: dict[str, str] = {}
     for name, kind, path in given:
         if kind not in OUTPUT_KINDS or path is None:

@@ -165,6 +165,16 @@ def test_the_bundled_model_runs_under_qgis_process(scene, model_file, tmp_path, 
     assert "above bicubic" in outputs["report"].read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize("loaded", [False, True])
+def test_the_bundled_model_never_overwrites_its_input(sample, project, tmp_path, loaded):
+    fine = shutil.copy(sample, tmp_path / "fine.tif")
+    given = project.addMapLayer(QgsRasterLayer(str(fine), "fine")).id() if loaded else fine
+    outputs = dict.fromkeys(("scores", "summary", "strata", "report"), TEMPORARY)
+    with pytest.raises(QgsProcessingException, match="would overwrite an input"):
+        run("testmodel", INPUT=given, restored=fine, **outputs)
+    assert fine.read_bytes() == sample.read_bytes()
+
+
 def test_the_bundled_model_opens_in_the_designer(model_file):
     from processing.modeler.ModelerDialog import ModelerDialog
 
