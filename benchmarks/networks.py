@@ -1,0 +1,136 @@
+"""Each architecture through the engine, beside plain float32 eager PyTorch on the same pixels.
+
+./dev engine python benchmarks/networks.py [ARCHITECTURE...] [--side 256]
+
+The networks have their published sizes and untrained weights, which cost the same time. The
+engine's time includes reading, the stretch and the cast, and leaves out loading and writing. The
+exit status is 1 if one is under 1.5x faster, or its rounding would cost over 0.02 dB.
+"""
+
+from __future__ import annotations
+
+import argparse
+import copy
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+import torch
+
+from finescale.core.jobs.feedback import Feedback
+from finescale.core.jobs.values import RasterInput
+from finescale.core.jobs.version import ROOT
+from finescale.core.networks.base import Network
+from finescale.core.networks.devices import use_threads
+from finescale.core.networks.fast import FastNet
+from finescale.core.networks.modelfile import load_model
+from finescale.core.networks.needs import TRAINING_STRETCH
+from finescale.core.networks.registry import ARCHITECTURES
+from finescale.core.parallel import in_threads
+from finescale.core.process import keep_freed_memory, thread_count
+from finescale.core.raster.base import Raster
+from finescale.core.raster.source import open_raster
+from finescale.core.superres.catalogue import shipped_file
+from finescale.core.superres.degradation import sensor_kernel
+from finescale.core.superres.figures import Figures
+from finescale.core.superres.interpolation import apply_taps, cubic_taps, enlarge
+from finescale.core.superres.loading import upscaler_of
+from finescale.core.superres.resolved import SuperResolved
+from finescale.core.superres.stretch import Stretch
+
+SCALE = 4
+
+
+def write_input(path: Path, side: int, bands: int) -> np.ndarray:
+    """Write the sample, mirrored and degraded; return bicubic's squared error in each band."""
+    taps = sensor_kernel(SCALE, 0.3)[None]
+    margin = (taps.size - SCALE) // 2
+    with rasterio.open(ROOT / "sample" / "sentinel2_virginia.tif") as sample:
+        pixels, profile = sample.read()[:bands].astype("float32"), sample.profile
+    mirrored = np.pad(np.arange(pixels.shape[1]), (margin, side * SCALE), "symmetric")
+    mirrored = mirrored[: side * SCALE + 2 * margin]
+    fine = pixels[:, mirrored[:, None], mirrored]
+    coarse = np.stack([apply_taps(band, taps, SCALE) for band in fine])
+    profile.update(width=side, height=side, count=bands, dtype="float32")
+    with rasterio.open(path, "w", **profile) as file:
+        file.write(coarse)
+    bicubic = np.stack([enlarge(band, cubic_taps(SCALE)) for band in coarse])
+    return np.square(bicubic - fine[:, margin:-margin, margin:-margin]).mean(axis=(1, 2))
+
+
+@torch.inference_mode()
+def eager(network: Network, raster: Raster) -> np.ndarray:
+    use_threads(thread_count())
+    pixels = raster.read(raster.grid.window, raster.data_bands).values
+    sample = [(patch.values, patch.mask) for patch in raster.sample]
+    if isinstance(network, FastNet):
+        figures = Figures.of(sample)
+        stretch = Stretch(figures.centres[:, None, None], figures.steps[:, None, None])
+        more = [torch.tensor([figures.sharpness])]
+    else:
+        stretch, more = Stretch.of(sample, TRAINING_STRETCH), []
+    return stretch.undo(network(torch.from_numpy(stretch.apply(pixels))[None], *more)[0].numpy())
+
+
+def engine(network: Network, raster: Raster) -> np.ndarray:
+    fine = SuperResolved(raster, upscaler_of(network, "", "cpu"), SCALE, Feedback())
+    result = np.empty((len(fine.bands), *fine.grid.window.shape), "float32")
+    windows = list(fine.grid.window.tiles(fine.read_side))
+    with in_threads(lambda window: fine.read(window, fine.data_bands), windows) as patches:
+        for window, patch in zip(windows, patches):
+            result[(slice(None), *window.slices)] = patch.values
+    return result
+
+
+def timed(run: Callable[..., Any], network: Network, raster: Raster) -> tuple[float, np.ndarray]:
+    """Return the best of up to three runs, stopping after three seconds."""
+    times: list[float] = []
+    while len(times) < 3 and sum(times) < 3:
+        fresh, started = copy.deepcopy(network), time.perf_counter()
+        result = run(fresh, raster)
+        times.append(time.perf_counter() - started)
+    return min(times), result
+
+
+def compare(name: str, side: int, folder: Path) -> bool:
+    torch.manual_seed(0)
+    if name == "fast":
+        network, side = load_model(shipped_file(name, SCALE)).network, side * 4
+    else:
+        network = ARCHITECTURES[name](SCALE, 3).eval()
+    if name == "vdsr":
+        # Its last layer starts at zero, which would hide all rounding.
+        network.get_submodule("tail").reset_parameters()
+    error = write_input(folder / "in.tif", side, network.bands)
+    with open_raster(RasterInput(str(folder / "in.tif"))) as raster:
+        (slow, exact), (quick, result) = (timed(run, network, raster) for run in (eager, engine))
+    # Rounding adds to a model's error, here taken to be 2 dB under bicubic's.
+    noise = np.square(result - exact).mean(axis=(1, 2))
+    cost = np.max(10 * np.log10(1 + noise / (error * 10**-0.2)))
+    print(
+        f"| {name} | {side} | {slow:.2f} s | {quick:.2f} s | {slow / quick:.1f}x | {cost:.4f} dB |"
+    )
+    return bool(slow / quick >= 1.5 and cost <= 0.02)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("architectures", nargs="*", default=list(ARCHITECTURES))
+    parser.add_argument("--side", type=int, default=256, help="input pixels; 4 times that for fast")
+    options = parser.parse_args()
+    keep_freed_memory()
+    print(
+        "| Network | Side | Eager | Engine | Faster | Rounding costs |\n|---|---|---|---|---|---|"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        met = [compare(name, options.side, Path(folder)) for name in options.architectures]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
