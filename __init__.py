@@ -10,6 +10,8 @@ from __future__ import annotations
 
 from typing import Any
 
+_NOT_JOBS = ("__version__", "CancelledError", "Feedback", "FinescaleError", "RasterInput")
+
 
 def classFactory(iface: Any) -> Any:  # noqa: N802
     from .plugin import FinescalePlugin
@@ -18,8 +20,8 @@ def classFactory(iface: Any) -> Any:  # noqa: N802
 
 
 def __getattr__(name: str) -> Any:
-    # The API loads on first use, so that the engine is never imported into QGIS.
-    if name == "__version__" or not name.startswith("_"):
+    # The API loads on first use, and not for the names that QGIS probes a plugin for.
+    if name in _NOT_JOBS or (name.isalpha() and name.islower()):
         from .core.api import PUBLIC
 
         if name in PUBLIC:

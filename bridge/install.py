@@ -30,6 +30,7 @@ DISK_GB = 6.0 if sys.platform == "linux" else 1.5
 """About what the engine takes. On Linux PyTorch comes with CUDA."""
 
 _PREFIX = "engine-"
+_WHEEL = re.compile(r"(?:Downloading|Using cached) (?:\S*/)?([^-/ ]+)-\S+\.whl (\(.*\))")
 _NETWORK_FAULT = re.compile("NewConnectionError|ProxyError|ConnectTimeout|SSLError|Read timed out")
 
 
@@ -117,9 +118,9 @@ class _PipProgress:
         self._share = 0.05
 
     def __call__(self, line: str) -> None:
-        if line.startswith(("Downloading", "Using cached", "Processing")) and ".whl" in line:
+        if wheel := _WHEEL.match(line):
             self._share += (0.7 - self._share) / 25
-            name = line.rsplit("/", 1)[-1].split(" ", 1)[-1].removeprefix("cached ")
+            name = " ".join(filter(None, wheel.groups()))
             self._feedback.progress(self._share, tr("Fetching {file}").format(file=name))
         elif line.startswith("Installing collected"):
             self._feedback.progress(0.7, tr("Unpacking the libraries"))

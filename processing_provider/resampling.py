@@ -21,6 +21,9 @@ class ResamplingAlgorithm(JobAlgorithm):
         if isinstance(layer, str):
             has_style = Path(layer).with_suffix(".qml").is_file()
             layer = QgsRasterLayer(layer) if has_style else None
+        elif context.temporaryLayerStore().mapLayer(layer.id()) is not None:
+            # Processing opened it just now, so nobody has chosen its look.
+            layer = None
         bands = getattr(self._job, "bands", None)
         self._style = None if layer is None else RasterStyle.of(layer, bands)
 
