@@ -1,117 +1,184 @@
-"""The training loop. It works on arrays, and needs only PyTorch, NumPy and safetensors."""
+"""The one training loop. It works on arrays, and needs only PyTorch, NumPy and safetensors."""
 
 from __future__ import annotations
 
+import itertools
 import math
-import os
-from collections.abc import Callable
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-import torch
-from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..jobs.errors import FinescaleError
-from ..networks.devices import compute_type
-from .pairs import Batch, PairSampler
+from ..jobs.feedback import Feedback, Progress
+from ..networks.devices import as_memory_error
+from ..parallel import in_threads
+from .checkpoints import read_checkpoint, write_checkpoint
+from .learner import Learner
+from .pairs import Batch
 
-_FLAT_ERROR = 0.02
-"""Added to bicubic's error, in squared neighbour steps, so that flat patches count for little."""
+_ROUNDS = 30
+_ROUND_STEPS = (20, 1000)
+_LONGEST_ROUND_SECONDS = 120
+_TRAINING_PER_PAUSE = 6
+"""Under a time budget, training runs at least this many times as long as each validation."""
+_DIVERGED = 1000
+"""A validation loss of this many times the first will not recover."""
+
+
+class DivergedError(FinescaleError):
+    def __init__(self, step: int) -> None:
+        super().__init__(f"Training diverged at step {step:,}; set a lower RATE.")
+
+
+class Sampler(Protocol):
+    def batch(self, count: int, rng: np.random.Generator) -> Batch: ...
+
+
+class Score(NamedTuple):
+    """The weights with the lowest `loss` on the validation ground are the best."""
+
+    psnr: float
+    loss: float
+
+
+class Round(NamedTuple):
+    """One validation, and the mean training loss since the one before."""
+
+    step: int
+    seconds: float
+    training_loss: float | None
+    psnr: float
+    loss: float
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """How long and how fast to learn. The rate warms up, holds, then falls linearly to zero."""
+class Budget:
+    """Steps if they are given, and else seconds. Only steps make a run repeatable."""
 
-    steps: int
-    batch: int = 16
-    rate: float = 0.002
-    weight_decay: float = 0.02
-    warm_up: int = 100
-    falling_share: float = 0.7
+    steps: int | None = None
+    seconds: float = 0.0
+
+    @property
+    def total(self) -> float:
+        return self.steps or self.seconds
+
+    def spent(self, run: Run | Round) -> float:
+        return run.step if self.steps else run.seconds
+
+    def interval(self, pause: float) -> float:
+        """Return how much to spend between validations, which take `pause` seconds."""
+        if self.steps:
+            return int(np.clip(self.steps // _ROUNDS, *_ROUND_STEPS))
+        return max(min(self.seconds / _ROUNDS, _LONGEST_ROUND_SECONDS), _TRAINING_PER_PAUSE * pause)
+
+
+@dataclass
+class Run:
+    step: int = 0
+    seconds: float = 0.0
+    rounds: list[Round] = field(default_factory=list)
+
+    @property
+    def best(self) -> Round:
+        return min(self.rounds, key=lambda entry: entry.loss)
+
+
+@dataclass
+class Training:
+    """A run that resumes from `checkpoint` if that exists, and rewrites it at each validation."""
+
+    learner: Learner
+    pairs: Sampler
+    validate: Callable[[], Score]
+    budget: Budget
+    checkpoint: Path
     seed: int = 0
-    checkpoint_every: int = 1000
+    feedback: Feedback = field(default_factory=Feedback)
+    on_round: Callable[[Training], None] = lambda training: None
+    run: Run = field(default_factory=Run)
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
 
-    def rate_at(self, step: int) -> float:
-        falling = (self.steps - step) / (self.steps * self.falling_share)
-        return self.rate * min((step + 1) / self.warm_up, 1.0, falling)
+    def finish(self, stage: str = "Training", span: tuple[float, float] = (0.0, 1.0)) -> Run:
+        """Spend what is left of the budget. The network ends with its last weights."""
+        with _within_memory():
+            started = time.monotonic()
+            if self.checkpoint.exists():
+                self._resume()
+            else:
+                self._validate(None)
+            self._pause = time.monotonic() - started
+            left = self.budget.total - self.budget.spent(self.run)
+            if left > 0:
+                begin = span[1] - (span[1] - span[0]) * left / self.budget.total
+                self._spend(Progress(self.feedback, left, stage, (begin, span[1])))
+        return self.run
 
+    def _spend(self, progress: Progress) -> None:
+        run, budget = self.run, self.budget
+        origin = time.monotonic() - run.seconds
+        with in_threads(self._batch, itertools.count(run.step), 1) as batches:
+            while budget.spent(run) < budget.total:
+                until = min(budget.spent(run) + budget.interval(self._pause), budget.total)
+                history = [(budget.spent(r) / budget.total, r.loss) for r in run.rounds]
+                plateau, losses = self.learner.recipe.schedule.plateau_factor(history), []
+                while (before := budget.spent(run)) < until:
+                    losses.append(self._step(next(batches), plateau))
+                    run.step, run.seconds = run.step + 1, time.monotonic() - origin
+                    progress.advance(budget.spent(run) - before)
+                self._end_round(float(np.mean(losses)))
+                self._pause = time.monotonic() - origin - run.seconds
 
-def train(
-    network: nn.Module,
-    pairs: PairSampler,
-    recipe: Recipe,
-    checkpoint: Path,
-    on_checkpoint: Callable[[int], None] = lambda step: None,
-) -> None:
-    """Train `network` in place on the device it is on, resuming from `checkpoint` if it exists."""
-    optimiser = _Optimiser(network, recipe)
-    first = _restore(checkpoint, network, optimiser) if checkpoint.exists() else 0
-    for step in range(first, recipe.steps):
-        batch = pairs.batch(recipe.batch, np.random.default_rng((recipe.seed, step)))
-        loss = relative_error(network, batch, _FLAT_ERROR).mean()
-        if not math.isfinite(loss.item()):
-            raise FinescaleError(f"Training diverged at step {step}; lower the learning rate.")
-        loss.backward()
-        optimiser.step(recipe.rate_at(step))
-        done = step + 1
-        if done % recipe.checkpoint_every == 0 or done == recipe.steps:
-            _save(checkpoint, network, optimiser, done)
-            on_checkpoint(done)
+    def _batch(self, step: int) -> Batch:
+        return self.pairs.batch(self.learner.recipe.batch, np.random.default_rng((self.seed, step)))
 
+    def _step(self, batch: Batch, plateau: float) -> float:
+        done, total = self.budget.spent(self.run), self.budget.total
+        factor = self.learner.recipe.schedule.factor(self.run.step, done, total)
+        loss = self.learner.step(batch, done / total, factor, plateau)
+        if not math.isfinite(loss):
+            raise DivergedError(self.run.step)
+        return loss
 
-def relative_error(network: nn.Module, batch: Batch, floor: float = 0.0) -> Tensor:
-    """Return the squared error over valid ground as a share of bicubic's, per pair and band."""
-    device = next(network.parameters()).device
-    coarse, sharpness, valid, fine, bicubic = (torch.from_numpy(part).to(device) for part in batch)
-    precision = compute_type(device)
-    with torch.autocast(device.type, precision, enabled=precision != torch.float32):
-        estimate = network(coarse, sharpness, valid)
-    scale = fine.shape[-1] // coarse.shape[-1]
-    error = nn.functional.avg_pool2d((estimate - fine).square(), scale)
-    return (error * valid).sum(dim=(2, 3)) / valid.sum(dim=(2, 3)) / (bicubic + floor)
+    def _end_round(self, training_loss: float) -> None:
+        self._validate(training_loss)
+        self.on_round(self)
+        groups = {**self.learner.state(), "best": self.best_weights}
+        write_checkpoint(self.checkpoint, groups, asdict(self.run), self.feedback)
 
+    def _validate(self, training_loss: float | None) -> None:
+        run, score = self.run, self.validate()
+        if run.rounds and not score.loss <= _DIVERGED * run.rounds[0].loss:
+            raise DivergedError(run.step)
+        run.rounds.append(Round(run.step, run.seconds, training_loss, *score))
+        if run.best is run.rounds[-1]:
+            weights = self.learner.network.state_dict()
+            self.best_weights = {
+                name: value.to("cpu", copy=True) for name, value in weights.items()
+            }
 
-@torch.no_grad()
-def gain_over_bicubic(network: nn.Module, batch: Batch) -> float:
-    """Return the mean PSNR gain in dB over the pairs and bands of `batch`."""
-    return float(-10 * relative_error(network, batch, 1e-9).clamp(min=1e-9).log10().mean())
-
-
-class _Optimiser:
-    """Muon, which takes matrices, over flat views of the weights."""
-
-    def __init__(self, network: nn.Module, recipe: Recipe) -> None:
-        self._kernels = list(network.parameters())
-        self.matrices = [nn.Parameter(kernel.data.flatten(1)) for kernel in self._kernels]
-        self.muon = torch.optim.Muon(
-            self.matrices, weight_decay=recipe.weight_decay, adjust_lr_fn="match_rms_adamw"
-        )
-
-    def step(self, rate: float) -> None:
-        nn.utils.clip_grad_norm_(self._kernels, 1.0)
-        for matrix, kernel in zip(self.matrices, self._kernels):
-            matrix.grad = None if kernel.grad is None else kernel.grad.flatten(1)
-            kernel.grad = None
-        self.muon.param_groups[0]["lr"] = rate
-        self.muon.step()
-
-
-def _save(path: Path, network: nn.Module, optimiser: _Optimiser, step: int) -> None:
-    tensors = {f"network.{name}": value for name, value in network.state_dict().items()}
-    for index, matrix in enumerate(optimiser.matrices):
-        tensors[f"momentum.{index}"] = optimiser.muon.state[matrix]["momentum_buffer"]
-    partial = path.with_suffix(".part")
-    save_file({**tensors, "step": torch.tensor(step)}, partial)
-    os.replace(partial, path)
+    def _resume(self) -> None:
+        with read_checkpoint(self.checkpoint) as (groups, record):
+            self.learner.restore(groups)
+            self.best_weights = dict(groups["best"])
+            self.run = run_of(record)
+        self.feedback.info(f"Resuming from step {self.run.step:,} of {self.checkpoint.name}.")
 
 
-def _restore(path: Path, network: nn.Module, optimiser: _Optimiser) -> int:
-    tensors = load_file(path)
-    network.load_state_dict({name: tensors[f"network.{name}"] for name in network.state_dict()})
-    for index, matrix in enumerate(optimiser.matrices):
-        momentum = tensors[f"momentum.{index}"].to(matrix.device)
-        optimiser.muon.state[matrix]["momentum_buffer"] = momentum
-    return int(tensors["step"])
+def run_of(record: dict[str, Any]) -> Run:
+    """Return the run that `asdict` and JSON made this record from."""
+    return Run(record["step"], record["seconds"], [Round(*entry) for entry in record["rounds"]])
+
+
+@contextmanager
+def _within_memory() -> Iterator[None]:
+    try:
+        with as_memory_error():
+            yield
+    except MemoryError as error:
+        raise FinescaleError("Training ran out of memory; lower BATCH, WIDTH or BLOCKS.") from error

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..superres.degradation import BOX_MTF, reach, sensor_kernel, sensor_matrix
-from ..superres.figures import Figures
+from ..superres.figures import Block, Figures
 from ..superres.interpolation import apply_taps, cubic_matrix
 
 _BLURRIEST = 0.15
@@ -31,6 +31,8 @@ class Scene:
     place: str
     pixels: NDArray[np.float32]
     whole_numbers: bool
+    figures: Sequence[Figures] | None = None
+    """From `figures_by_blur`, for a piece of a larger scene. By default they are its own."""
 
     def reduced(self, factor: int) -> Scene:
         """Return the same ground averaged to coarser pixels."""
@@ -42,7 +44,7 @@ class Scene:
 
 
 class Batch(NamedTuple):
-    """Pairs in units of each band's neighbour step, with bicubic's squared error per band."""
+    """Pairs in the units that the network works in, with bicubic's squared error per band."""
 
     coarse: NDArray[np.float32]
     sharpness: NDArray[np.float32]
@@ -59,7 +61,7 @@ class PairSampler:
         self._margin = reach(scale, _BLURRIEST)
         self._cubic = cubic_matrix(size, scale).astype(np.float32)
         self._scenes = [s for s in scenes if min(s.pixels.shape[1:]) >= size * scale]
-        self._figures = [_figures_by_blur(scene, scale) for scene in self._scenes]
+        self._figures = [s.figures or figures_by_blur([s], scale) for s in self._scenes]
         self._chances = _chances_by_place(self._scenes)
 
     def batch(self, count: int, rng: np.random.Generator, mtf: float | None = None) -> Batch:
@@ -116,19 +118,19 @@ class PairSampler:
         return index, patch[:, :: rng.choice((1, -1)), :: rng.choice((1, -1))]
 
 
-def _figures_by_blur(scene: Scene, scale: int) -> list[Figures]:
-    """Measure the middle of a scene as it would be seen at each of `_MEASURED_BLURS`."""
-    middle = (
-        slice(max(n // 2 - 80 * scale, 0), n // 2 + 80 * scale) for n in scene.pixels.shape[1:]
-    )
-    pixels = scene.pixels[(slice(None), *middle)]
-    figures = []
-    for mtf in _MEASURED_BLURS:
+def figures_by_blur(pieces: Sequence[Scene], scale: int) -> list[Figures]:
+    """Measure the middles of a scene's pieces as they would be seen at `_MEASURED_BLURS`."""
+
+    def seen(piece: Scene, mtf: float) -> Block:
+        sides = piece.pixels.shape[1:]
+        middle = (slice(max(n // 2 - 80 * scale, 0), n // 2 + 80 * scale) for n in sides)
         taps = sensor_kernel(scale, mtf)[None]
+        pixels = piece.pixels[(slice(None), *middle)]
         coarse = np.stack([apply_taps(band, taps, scale) for band in pixels])
-        coarse = np.rint(coarse) if scene.whole_numbers else coarse
-        figures.append(Figures.of([(coarse, np.isfinite(coarse))]))
-    return figures
+        coarse = np.rint(coarse) if piece.whole_numbers else coarse
+        return coarse, np.isfinite(coarse)
+
+    return [Figures.of([seen(piece, mtf) for piece in pieces]) for mtf in _MEASURED_BLURS]
 
 
 def _chances_by_place(scenes: Sequence[Scene]) -> NDArray[np.float64]:

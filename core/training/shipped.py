@@ -9,7 +9,6 @@ import argparse
 import csv
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +21,11 @@ from ..networks.modelfile import save_model
 from ..process import keep_freed_memory
 from ..raster.source import open_raster
 from ..superres.catalogue import LEARNED_SCALES, WEIGHTS, shipped_file
-from .loop import Recipe, gain_over_bicubic, train
-from .pairs import PairSampler, Scene
+from .learner import Learner, mixed_precision, on_device, run_network
+from .loop import Budget, Score, Training
+from .losses import relative_error
+from .pairs import Batch, PairSampler, Scene
+from .recipes import RECIPES, Recipe
 
 HELD_BACK = frozenset(
     {
@@ -38,16 +40,15 @@ HELD_BACK = frozenset(
 )
 """Places that are used for validation only."""
 
-_RECIPE = Recipe(steps=40_000, batch=12, rate=0.002, checkpoint_every=2000)
+_STEPS = 40_000
 _FINE_TUNING_SHARE = 0.12
-_PATCH = 32
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--checkpoints", type=Path, required=True, help="a run resumes from here")
-    parser.add_argument("--steps", type=int, default=_RECIPE.steps)
+    parser.add_argument("--steps", type=int, default=_STEPS)
     parser.add_argument("--output", type=Path, default=WEIGHTS)
     options = parser.parse_args(arguments)
     options.checkpoints.mkdir(parents=True, exist_ok=True)
@@ -56,39 +57,55 @@ def main(arguments: Sequence[str] | None = None) -> None:
     files = sorted(options.folder.glob("*.tif"))
     scenes = [_scene(file) for file in files]
     credit = _credits(options.folder)
-    torch.manual_seed(_RECIPE.seed)
+    torch.manual_seed(0)
     first = None
     for scale in sorted(LEARNED_SCALES, reverse=True):
         network = FastNet(scale)
-        recipe = replace(_RECIPE, steps=options.steps)
+        recipe, steps = RECIPES["fast"], options.steps
         if first is None:
             first = network
         else:
             shared = {k: v for k, v in first.state_dict().items() if not k.startswith("texture")}
             network.load_state_dict(shared, strict=False)
             steps = max(round(options.steps * _FINE_TUNING_SHARE), 1)
-            recipe = replace(recipe, steps=steps, rate=recipe.rate * 0.7)
-        _fit(network, scenes, recipe, options.checkpoints / f"fast_x{scale}.checkpoint")
+            recipe = recipe.with_rate(recipe.descent.rate * 0.7)
+        _fit(network, scenes, recipe, steps, options.checkpoints / f"fast_x{scale}.checkpoint")
         path = options.output / shipped_file("fast", scale).name
-        save_model(path, network, "fast", credit, f"{len(files)} images; {recipe}")
+        save_model(path, network, "fast", credit, f"{len(files)} images; {steps} steps; {recipe}")
 
 
-def _fit(network: FastNet, scenes: list[Scene], recipe: Recipe, checkpoint: Path) -> None:
+def _fit(
+    network: FastNet, scenes: list[Scene], recipe: Recipe, steps: int, checkpoint: Path
+) -> None:
     training = [scene for scene in scenes if scene.place not in HELD_BACK]
     training += [scene.reduced(2) for scene in training]
     held_back = [scene for scene in scenes if scene.place in HELD_BACK]
     validation = PairSampler(held_back, network.scale, network.bands, 48)
     box, sensor = (validation.batch(64, np.random.default_rng(0), mtf) for mtf in (1.0, 0.3))
 
-    def report(step: int) -> None:
+    def validate() -> Score:
+        gains = gain_over_bicubic(network, box), gain_over_bicubic(network, sensor)
         sys.stderr.write(
-            f"x{network.scale} step {step} of {recipe.steps}: held-back gain over bicubic "
-            f"{gain_over_bicubic(network, box):+.3f} dB box-averaged, "
-            f"{gain_over_bicubic(network, sensor):+.3f} dB sensor-like\n"
+            f"x{network.scale} step {loop.run.step} of {steps}: held-back gain over bicubic "
+            f"{gains[0]:+.3f} dB box-averaged, {gains[1]:+.3f} dB sensor-like\n"
         )
+        return Score(gains[1], 10 ** (-gains[1] / 10))
 
-    pairs = PairSampler(training, network.scale, network.bands, _PATCH)
-    train(network.to(pick_device("auto")), pairs, recipe, checkpoint, report)
+    pairs = PairSampler(training, network.scale, network.bands, recipe.patch)
+    learner = Learner(network.to(pick_device("auto")), recipe)
+    loop = Training(learner, pairs, validate, Budget(steps), checkpoint)
+    loop.finish()
+
+
+@torch.no_grad()
+def gain_over_bicubic(network: FastNet, batch: Batch) -> float:
+    """Return the mean PSNR gain in dB over the pairs and bands of `batch`."""
+    device = next(network.parameters()).device
+    coarse, sharpness, valid, fine, bicubic = on_device(batch, device)
+    with mixed_precision(device):
+        estimate = run_network(network, coarse, sharpness, valid)
+    errors = relative_error(estimate, fine, valid, bicubic + 1e-9)
+    return float(-10 * errors.clamp(min=1e-9).log10().mean())
 
 
 def _scene(file: Path) -> Scene:

@@ -1,0 +1,85 @@
+"""The discriminator of SRGAN and ESRGAN, and the forest paper's three changes to it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+
+import torch
+from torch import Tensor, nn
+
+from .layers import MIDDLE, attention
+
+_SLOPE = 0.2
+_STAGES = 4
+_MOST_CELLS = 6
+"""What the published patch of 96 pixels is reduced to. Larger ones are pooled to it."""
+
+
+class GhostConvolution(nn.Module):
+    """Half of the channels come from a convolution, and the rest from filtering each of those."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        half = math.ceil(outputs / 2)
+        self.outputs = outputs
+        self.primary = nn.Conv2d(inputs, half, 3, stride, padding=1)
+        self.cheap = nn.Conv2d(half, half, 3, padding=1, groups=half)
+
+    def forward(self, features: Tensor) -> Tensor:
+        primary = self.primary(features)
+        return torch.cat((primary, self.cheap(primary)), dim=1)[:, : self.outputs]
+
+
+class MetaAconC(nn.Module):
+    """A smooth maximum of two learned slopes. Each image sets how sharp it is in each channel."""
+
+    def __init__(self, width: int, reduction: int = 16) -> None:
+        super().__init__()
+        narrow = max(width // reduction, reduction)
+        self.slopes = nn.Parameter(torch.randn(2, width, 1, 1))
+        self.switch = nn.Sequential(
+            nn.Linear(width, narrow), nn.Linear(narrow, width), nn.Sigmoid()
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        beta = self.switch(features.mean(dim=(2, 3)))[..., None, None]
+        first, second = self.slopes.to(features.dtype)
+        gap = features * (first - second)
+        return torch.addcmul(features * second, gap, torch.sigmoid(beta * gap))
+
+
+class Discriminator(nn.Module):
+    """Maps (N, bands, side, side), stretched, to one logit each that the image is real.
+
+    `parts` may hold "ghost", "acon" and "gam". With none, this is SRGAN's.
+    """
+
+    def __init__(self, bands: int, side: int, width: int = 64, parts: Collection[str] = ()) -> None:
+        super().__init__()
+        self.features = nn.Sequential()
+        inputs = bands
+        for depth in range(2 * _STAGES):
+            outputs, stride = width << depth // 2, 1 + depth % 2
+            self.features.append(
+                GhostConvolution(inputs, outputs, stride)
+                if "ghost" in parts
+                else nn.Conv2d(inputs, outputs, 3, stride, padding=1)
+            )
+            if depth:
+                self.features.append(nn.BatchNorm2d(outputs))
+            self.features.append(MetaAconC(outputs) if "acon" in parts else nn.LeakyReLU(_SLOPE))
+            inputs = outputs
+        self.features.append(attention(inputs, "gam" in parts))
+        cells = min(math.ceil(side / 2**_STAGES), _MOST_CELLS)
+        self.verdict = nn.Sequential(
+            nn.AdaptiveAvgPool2d(cells),
+            nn.Flatten(),
+            nn.Linear(inputs * cells**2, 2 * inputs),
+            nn.LeakyReLU(_SLOPE),
+            nn.Linear(2 * inputs, 1),
+        )
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        logits: Tensor = self.verdict(self.features(pixels - MIDDLE))
+        return logits[:, 0].float()

@@ -1,0 +1,103 @@
+"""Squares of ground seen both coarse and fine, and the training pairs cut from them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..networks.base import Network, PaperNet
+from ..networks.needs import TRAINING_STRETCH
+from ..superres.figures import Block, Figures
+from ..superres.interpolation import cubic_matrix
+from ..superres.stretch import Stretch
+from .pairs import Batch
+
+MARGIN = 8
+"""Coarse pixels around a chip that a network sees when it is scored, but never in training."""
+
+Image = NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """What a network is told of the coarse raster, as `superresolve` would measure it."""
+
+    stretch: Stretch
+    figures: Figures
+
+    @classmethod
+    def of(cls, sample: Sequence[Block]) -> Units:
+        return cls(Stretch.of(sample, TRAINING_STRETCH), Figures.of(sample))
+
+    def through(self, gains: NDArray[Any], offsets: NDArray[Any]) -> Units:
+        """Return those of the same raster after a rising line for each band."""
+        low, span = self.stretch.low[:, 0, 0], self.stretch.span[:, 0, 0]
+        stretch = Stretch((low * gains + offsets)[:, None, None], (span * gains)[:, None, None])
+        centres, steps = self.figures.centres * gains + offsets, self.figures.steps * gains
+        return Units(stretch, replace(self.figures, centres=centres, steps=steps))
+
+    def for_network(self, network: Network, bands: NDArray[Any]) -> Stretch:
+        """Return what takes these bands to the values that the network works in."""
+        if isinstance(network, PaperNet):
+            return Stretch(self.stretch.low[bands], self.stretch.span[bands])
+        figures = self.figures.select(bands)
+        return Stretch(figures.centres[:, None, None], figures.steps[:, None, None])
+
+
+@dataclass(frozen=True, eq=False)
+class Chip:
+    """Wholly valid pixels as (bands, rows, columns). `wide` is the coarse view with `MARGIN`."""
+
+    wide: Image
+    fine: Image
+    units: Units
+    place: str = ""
+    whole_numbers: bool = False
+
+    @property
+    def coarse(self) -> Image:
+        return self.wide[:, MARGIN:-MARGIN, MARGIN:-MARGIN]
+
+    @property
+    def scale(self) -> int:
+        return int(self.fine.shape[1] // self.coarse.shape[1])
+
+    @property
+    def contrast(self) -> float:
+        return float(self.units.stretch.apply(self.coarse).std(axis=(1, 2)).mean())
+
+
+class ChipSampler:
+    """Draws patches from chips and flips them. `fast` gets its bands in a random order."""
+
+    def __init__(self, chips: Sequence[Chip], network: Network, size: int) -> None:
+        self._chips, self._network, self._size = chips, network, size
+        self._cubic = cubic_matrix(size, network.scale).astype(np.float32)
+
+    def batch(self, count: int, rng: np.random.Generator) -> Batch:
+        pairs = [self._pair(rng) for _ in range(count)]
+        coarse, sharpness, fine = (np.stack(side) for side in zip(*pairs))
+        error = np.square(self._cubic @ coarse @ self._cubic.T - fine).mean(axis=(2, 3))
+        return Batch(coarse, sharpness.astype(np.float32), np.ones(coarse.shape, bool), fine, error)
+
+    def _pair(self, rng: np.random.Generator) -> tuple[Image, float, Image]:
+        chip = self._chips[int(rng.integers(len(self._chips)))]
+        bands = np.arange(len(chip.fine))
+        if not isinstance(self._network, PaperNet):
+            bands = np.resize(rng.permutation(bands), self._network.bands)
+        stretch = chip.units.for_network(self._network, bands)
+        top, left = rng.integers(chip.coarse.shape[1] - self._size + 1, size=2)
+        swapped, down, across = rng.integers(2, size=3)
+
+        def cut(image: Image, scale: int) -> Image:
+            rows, columns = (slice(n * scale, (n + self._size) * scale) for n in (top, left))
+            patch = stretch.apply(image[bands, rows, columns])
+            patch = patch.swapaxes(1, 2) if swapped else patch
+            return patch[:, :: 1 - 2 * down, :: 1 - 2 * across]
+
+        sharpness = chip.units.figures.select(bands).sharpness
+        return cut(chip.coarse, 1), sharpness, cut(chip.fine, chip.scale)

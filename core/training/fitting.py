@@ -1,0 +1,77 @@
+"""Setting up the loop to train a network on chips."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import torch
+
+from ..jobs.feedback import Feedback
+from ..networks.base import Network, PaperNet
+from .chips import Chip, ChipSampler
+from .learner import Learner
+from .loop import Budget, Sampler, Training
+from .losses import Features
+from .pairs import PairSampler, Scene, figures_by_blur
+from .recipes import Recipe
+from .validation import Validation
+
+_MEASURED_CHIPS = 25
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """All that decides what is learned, but for the budget."""
+
+    network: Network
+    recipe: Recipe
+    features: Features | None
+    training: Sequence[Chip]
+    validation: Sequence[Chip]
+    across_sensors: bool
+    seed: int
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A short hash that tells this run's files from those of any other. Ask before training."""
+        features = self.features and (self.features.vgg.name, self.features.colours)
+        settings = self.recipe, self.network.settings, features, self.across_sensors, self.seed
+        digest = hashlib.sha256(repr((*settings, len(self.training))).encode())
+        for weights in self.network.state_dict().values():
+            digest.update(weights.cpu().numpy().tobytes())
+        for chip in (*self.training, *self.validation):
+            digest.update(chip.wide.tobytes() + chip.fine.tobytes())
+        return digest.hexdigest()[:8]
+
+    @property
+    def patch(self) -> int:
+        """The recipe's, or less where the chips would leave it no room to move."""
+        return min(self.recipe.patch, max(self.training[0].coarse.shape[1] * 3 // 4, 9))
+
+    def begin(
+        self, budget: Budget, checkpoint: Path, feedback: Feedback
+    ) -> tuple[Training, Validation]:
+        torch.manual_seed(self.seed)
+        learner = Learner(self.network, replace(self.recipe, patch=self.patch), self.features)
+        check = Validation(learner, self.validation, feedback)
+        pairs = self._sampler()
+        return Training(learner, pairs, check, budget, checkpoint, self.seed, feedback), check
+
+    def _sampler(self) -> Sampler:
+        """Within one sensor `fast` goes on seeing every blur, so that it stays fit for them all."""
+        network = self.network
+        if self.across_sensors or isinstance(network, PaperNet):
+            return ChipSampler(self.training, network, self.patch)
+        places: dict[str, list[Scene]] = defaultdict(list)
+        for chip in self.training:
+            places[chip.place].append(Scene(chip.place, chip.fine, chip.whole_numbers))
+        scenes = []
+        for parts in places.values():
+            figures = figures_by_blur(parts[:: len(parts) // _MEASURED_CHIPS + 1], network.scale)
+            scenes += [replace(scene, figures=figures) for scene in parts]
+        return PairSampler(scenes, network.scale, network.bands, self.patch)

@@ -1,0 +1,72 @@
+"""The terms that training lowers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..networks.vgg import VGG
+from .recipes import Perceptual, Recipe
+
+DISTANCES = {"squared": functional.mse_loss, "absolute": functional.l1_loss}
+
+
+@dataclass(frozen=True)
+class Features:
+    """VGG sees three bands at a time: first `colours`, then the others in their order."""
+
+    vgg: VGG
+    colours: Sequence[int] = ()
+
+    def distance(self, estimate: Tensor, truth: Tensor, term: Perceptual) -> Tensor:
+        with torch.no_grad():
+            wanted = self._of(truth, term.layer)
+        return DISTANCES[term.distance](self._of(estimate, term.layer), wanted)
+
+    def _of(self, pixels: Tensor, layer: str) -> Tensor:
+        count = pixels.shape[1]
+        order = [*self.colours, *(band for band in range(count) if band not in self.colours)]
+        triples = pixels[:, (order * 3)[: count + -count % 3]].reshape(-1, 3, *pixels.shape[2:])
+        features: Tensor = self.vgg(triples.contiguous(memory_format=torch.channels_last), [layer])[
+            0
+        ]
+        return features.float()
+
+
+def content_loss(
+    estimate: Tensor, truth: Tensor, recipe: Recipe, features: Features | None
+) -> Tensor:
+    """Return the generator's loss without its adversarial term."""
+    loss = recipe.pixel_weight * DISTANCES[recipe.pixel_loss](estimate, truth)
+    if recipe.perceptual and features:
+        distance = features.distance(estimate, truth, recipe.perceptual)
+        loss = loss + recipe.perceptual.weight * distance
+    if recipe.variation_weight:
+        variation = estimate.diff(dim=2).abs().mean() + estimate.diff(dim=3).abs().mean()
+        loss = loss + recipe.variation_weight * variation
+    return loss
+
+
+def relative_error(estimate: Tensor, truth: Tensor, valid: Tensor, bicubic: Tensor) -> Tensor:
+    """Return the squared error over valid ground as a share of bicubic's, per pair and band."""
+    error = functional.avg_pool2d((estimate - truth).square(), truth.shape[-1] // valid.shape[-1])
+    return (error * valid).sum(dim=(2, 3)) / valid.sum(dim=(2, 3)) / bicubic
+
+
+def telling_loss(real: Tensor, fake: Tensor, relativistic: bool) -> Tensor:
+    """Return the cross-entropy of calling the first logits real and the second fake.
+
+    A relativistic discriminator judges each image against the mean of the other kind.
+    """
+    if relativistic:
+        real, fake = real - fake.mean(), fake - real.mean()
+    return functional.softplus(-real).mean() + functional.softplus(fake).mean()
+
+
+def fooling_loss(fake: Tensor, real: Tensor | None) -> Tensor:
+    """Return the generator's adversarial loss, which is relativistic if `real` is given."""
+    return functional.softplus(-fake).mean() if real is None else telling_loss(fake, real, True)
