@@ -50,6 +50,8 @@ class Parameter:
     choices: tuple[str, ...] = ()
     many: bool = False
     """Whether the value is a tuple of this kind."""
+    folders: bool = False
+    """Whether a folder may stand for the rasters in it."""
     advanced: bool = False
     parent: str = "input"
     """The layer that a band, a field or an extent belongs to."""

@@ -1,48 +1,116 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from rasters import imagery, write
+from safetensors.torch import save_file
 
+from finescale.core.jobs import training as jobs
 from finescale.core.jobs.errors import FinescaleError
 from finescale.core.networks.fast import FastNet
 from finescale.core.networks.modelfile import load_model
-from finescale.core.training.loop import Recipe, gain_over_bicubic, train
+from finescale.core.networks.registry import ARCHITECTURES
+from finescale.core.training import learner
+from finescale.core.training.learner import Learner
+from finescale.core.training.loop import Budget, Score, Training
 from finescale.core.training.pairs import PairSampler, Scene
+from finescale.core.training.recipes import RECIPES, Schedule
+from finescale.core.training.shipped import gain_over_bicubic
 
 
 def sampler(pixels):
     return PairSampler([Scene("shore", pixels.astype("float32"), True)], 2, 4, 16)
 
 
-def small_network():
+def small_run(checkpoint, steps, rate=0.01, losses=None):
     torch.manual_seed(0)
-    return FastNet(2, width=16, blocks=1)
+    recipe = replace(RECIPES["fast"], batch=8, schedule=Schedule(10, 0.7)).with_rate(rate)
+    pupil = Learner(FastNet(2, width=16, blocks=1), recipe)
+
+    def validate():
+        return Score(0, next(losses) if losses else 1)
+
+    return Training(pupil, sampler(imagery(200, 240)), validate, Budget(steps), checkpoint)
 
 
-def test_it_learns_to_beat_bicubic_on_other_ground(tmp_path):
-    pixels, network = imagery(280, 240), small_network()
-    recipe = Recipe(200, batch=8, rate=0.01, warm_up=10)
-    train(network, sampler(pixels[:, :200]), recipe, tmp_path / "checkpoint")
-    other = sampler(pixels[:, 200:]).batch(32, np.random.default_rng(0), mtf=0.3)
-    assert gain_over_bicubic(network, other) > 0.5
+def test_fast_learns_to_beat_bicubic_on_other_ground(tmp_path):
+    training = small_run(tmp_path / "checkpoint", 200)
+    training.finish()
+    other = sampler(imagery(280, 240)[:, 200:]).batch(32, np.random.default_rng(0), mtf=0.3)
+    assert gain_over_bicubic(training.learner.network, other) > 0.5
 
 
-def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
-    pairs, recipe = sampler(imagery()), Recipe(12, batch=2, warm_up=2, checkpoint_every=5)
-    unbroken, resumed = small_network(), small_network()
-    train(unbroken, pairs, recipe, tmp_path / "a")
-    with pytest.raises(SystemExit):
-        train(small_network(), pairs, recipe, tmp_path / "b", sys.exit)
-    train(resumed, pairs, recipe, tmp_path / "b")
-    torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), rtol=0, atol=0)
+def test_the_best_weights_are_those_of_the_lowest_validation_loss(tmp_path):
+    training, seen = small_run(tmp_path / "checkpoint", 60, losses=iter((3, 2, 1, 2))), {}
+    stem = training.learner.network.stem.weight
+    training.on_round = lambda own: seen.update({own.run.step: stem.detach().clone()})
+    assert training.finish().best.step == 40
+    assert torch.equal(training.best_weights["stem.weight"], seen[40])
+    assert not torch.equal(seen[40], seen[60])
 
 
-def test_divergence_stops_the_run(tmp_path):
+@pytest.mark.parametrize("options", [{"rate": 1e12}, {"losses": iter((1, 1e4))}])
+def test_divergence_stops_the_run(tmp_path, options):
     with pytest.raises(FinescaleError, match="diverged"):
-        train(small_network(), sampler(imagery()), Recipe(50, 2, rate=1e12), tmp_path / "a")
+        small_run(tmp_path / "checkpoint", 50, **options).finish()
+
+
+def test_float16_with_a_scaled_loss_resumes_too(tmp_path, monkeypatch):
+    """Older GPUs take this path. Here the CPU stands in for one."""
+    monkeypatch.setattr(learner, "training_type", lambda device: torch.float16)
+    unbroken, broken, resumed = (small_run(tmp_path / name, 22) for name in "abb")
+    unbroken.finish()
+    broken.learner.step = interrupted_after(20, broken.learner.step)
+    with pytest.raises(KeyboardInterrupt):
+        broken.finish()
+    resumed.finish()
+    assert "scaler.scale" in resumed.learner.state()["optimiser"]
+    assert resumed.learner.network.texture.weight.any()
+    torch.testing.assert_close(resumed.learner.state(), unbroken.learner.state(), rtol=0, atol=0)
+
+
+def interrupted_after(count, function):
+    calls = iter(range(count))
+
+    def call(*arguments):
+        if next(calls, None) is None:
+            raise KeyboardInterrupt
+        return function(*arguments)
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("metadata", "cause"), [({"checkpoint_version": "99"}, "later Finescale"), ({}, "damaged")]
+)
+def test_an_unusable_checkpoint_is_named_and_kept(tmp_path, metadata, cause):
+    save_file({"network/a": torch.zeros(1)}, tmp_path / "checkpoint", metadata)
+    with pytest.raises(FinescaleError, match=cause):
+        small_run(tmp_path / "checkpoint", 5).finish()
+    assert (tmp_path / "checkpoint").exists()
+
+
+def test_schedules_follow_the_papers():
+    plateau = RECIPES["grassland-srgan"].schedule
+    stalled = [(epoch / 30, 1.0) for epoch in range(30)]
+    factors = [plateau.plateau_factor(stalled[: epochs + 1]) for epochs in (4, 5, 10, 29)]
+    assert factors == pytest.approx([1, 0.1, 0.01, 0.01])
+    assert plateau.plateau_factor([(epoch / 30, -epoch) for epoch in range(30)]) == 1
+    halving = RECIPES["esrgan"].schedule
+    assert [halving.factor(n, n, 100) for n in (50, 60, 70, 99)] == [1, 0.5, 0.25, 0.0625]
+
+
+def test_the_jobs_offer_every_architecture_and_recipe():
+    assert (tuple(ARCHITECTURES), tuple(RECIPES)) == (jobs.ARCHITECTURES, jobs.RECIPES)
+
+
+def test_training_on_arrays_needs_no_geographic_library():
+    code = "import sys, finescale.core.training.fitting; print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert not {"rasterio", "scipy", "shapely", "pyproj", "affine"} & set(done.stdout.split())
 
 
 def test_the_documented_command_writes_a_model_for_each_learned_scale(tmp_path):

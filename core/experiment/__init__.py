@@ -1,0 +1,1 @@
+"""The grassland study: networks compared across strata and across sensors."""

@@ -1,0 +1,130 @@
+"""An experiment's findings and its report."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..jobs.quality import BASELINE
+from ..jobs.training import Experiment
+from ..quality.findings import scheme_title
+from ..quality.pictures import box_plots
+from ..quality.summary import ALL
+from ..reports.figures import Picture
+from ..reports.gallery import display_bands, gallery
+from ..reports.page import Part, Report, Section
+from ..reports.tables import Table
+from ..reports.wording import counted, listed
+from ..strata.statistics import LEAST_PER_CLASS
+from ..training.describing import duration, example_row
+from ..training.sensors import LEAST_CORRELATION
+from ..training.split import TEST, TRAINING, VALIDATION
+from . import tables
+from .results import Results
+from .study import ACROSS, BALANCED, TRANSFER, WITHIN
+
+_PHRASES = {
+    WITHIN: "Within one sensor",
+    ACROSS: "Trained across sensors",
+    TRANSFER: "Trained within one sensor and applied across",
+}
+
+
+def findings_of(results: Results) -> list[str]:
+    scheme, outcomes = next(iter(results.outcomes.items()))
+    findings = []
+    for framework, outcome in outcomes.items():
+        rows = [row for row in outcome.select(ALL, "psnr") if row.model != BASELINE]
+        ranked = sorted(rows, key=lambda row: -(row.gain or 0))
+        gains = listed([f"{row.model} {row.gain or 0:+.2f} dB" for row in ranked])
+        findings.append(f"{_PHRASES[framework]}, the gains over bicubic are: {gains}.")
+    if scheme != ALL:
+        findings.append(f"These are of the networks trained for each class of {_lower(scheme)}.")
+    seconds = sum(record.run.seconds for record in results.records)
+    count = counted(len(results.records), "network")
+    return [*findings, f"The {count} trained for {duration(seconds)} in all."]
+
+
+def warnings_of(results: Results) -> list[str]:
+    study, warnings = results.study, []
+    if diverged := [record.trial.title for record in results.records if record.diverged]:
+        warnings.append(
+            f"Training diverged for {'; '.join(diverged)}, so the best weights from before are "
+            "scored; set a lower RATE."
+        )
+    for scheme, classes in study.tiles.fields.items():
+        outcomes = results.outcomes.get(scheme)
+        tested = outcomes[WITHIN].scored.strata(scheme) if outcomes else {}
+        names = sorted(set(classes) - {None})
+        if few := [name for name in names if len(tested.get(name, ())) < LEAST_PER_CLASS]:
+            warnings.append(
+                f"In {_lower(scheme)}, there are under {LEAST_PER_CLASS} test tiles of "
+                f"{listed(few)}: too few to compare."
+            )
+    return [*warnings, *study.notes]
+
+
+def experiment_report(
+    job: Experiment, results: Results, findings: list[str], device: str
+) -> Report:
+    sections = []
+    for scheme, outcomes in results.outcomes.items():
+        content: list[Part] = [tables.overall_table(outcomes)] if scheme == ALL else []
+        for framework, outcome in outcomes.items():
+            if scheme != ALL:
+                content.append(tables.strata_table(outcome, scheme, _PHRASES[framework]))
+            if scheme != ALL or len(results.outcomes) == 1:
+                plot = box_plots(outcome, scheme)
+                content.append(replace(plot, caption=f"{_PHRASES[framework]}. {plot.caption}"))
+        if len(outcomes) > 1 and (scheme == ALL or ALL not in results.outcomes):
+            content.append(tables.frameworks_table(outcomes))
+        sections.append(Section("All tiles" if scheme == ALL else scheme_title(scheme), content))
+    recipes = {record.trial.model: record.recipe for record in results.records}
+    recipe_table = Table("The recipes.", ["Model", "Recipe"], list(recipes.items()))
+    sections += [
+        Section("One test tile", [_example(results)]),
+        Section("Size and speed", [tables.cost_table(results, device)]),
+        Section("Method", [*_method(job, results), recipe_table, tables.training_table(results)]),
+    ]
+    return Report(f"Experiment on {job.input.label}", findings, sections)
+
+
+def _lower(scheme: str) -> str:
+    title = scheme_title(scheme)
+    return title if title == scheme else title.lower()
+
+
+def _example(results: Results) -> Picture:
+    bands = display_bands(results.study.views.fine)
+    rows = [
+        example_row(framework, results.chips(framework)[results.example], estimates, bands)
+        for framework in results.study.frameworks
+        if (estimates := results.examples[framework])
+    ]
+    return gallery("The same tile in each framework.", rows, stretch_by_row=True)
+
+
+def _method(job: Experiment, results: Results) -> list[str]:
+    study = results.study
+    counts = np.bincount(study.parts[study.parts >= 0])
+    paragraphs = [
+        f"Tiles are {study.tiles.window(0).height} pixels across, at a scale of "
+        f"{study.views.scale}. They are split by blocks of ground: {counts[TRAINING]:,} to train "
+        f"on, {counts[VALIDATION]:,} to choose the weights, and {counts[TEST]:,} to test. Within "
+        f"one sensor, the input is degraded to an MTF of {job.mtf:g}. The data range is "
+        f"{study.data_range:.6g}, and the seed {job.seed}."
+        + " Structure clusters are cut to equal numbers of tiles."
+        * (BALANCED in study.tiles.fields)
+    ]
+    if job.low_res:
+        shift = study.views.shift
+        moved = "no shift could be measured" if shift is None else f"moved by {shift:.2f} pixels"
+        paragraphs.append(
+            f"The reference is resampled onto a grid inside the pixels of {job.low_res.label}, and "
+            f"{moved}. Each coarse band is taken to its units by a line fitted on the training "
+            f"tiles, for bicubic too. {counted(study.dropped, 'tile')} on which the sensors "
+            f"correlate by less than {LEAST_CORRELATION} count in no framework."
+        )
+    caution = "Neighbouring tiles are not independent, so trust effect sizes more than p-values."
+    return [*paragraphs, caution]

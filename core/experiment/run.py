@@ -1,0 +1,91 @@
+"""The runner of `experiment`."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from ..jobs.errors import FinescaleError
+from ..jobs.feedback import Feedback
+from ..jobs.quality import BASELINE
+from ..jobs.training import SHIPPED, Experiment, ExperimentResult
+from ..networks.devices import use_threads
+from ..process import thread_count
+from ..raster.source import open_raster
+from ..reports.publish import publishing
+from ..scratch import scratch_folder
+from ..strata.destinations import absolute, check_destinations
+from ..training.choices import shipped_model
+from .report import experiment_report, findings_of, warnings_of
+from .results import Results
+from .study import WITHIN, lay_out
+from .tables import summary_table
+from .trials import Trainer, trials_of
+
+
+def experiment(job: Experiment, feedback: Feedback) -> ExperimentResult:
+    with ExitStack() as stack:
+        fine = stack.enter_context(open_raster(job.input))
+        low = stack.enter_context(open_raster(job.low_res)) if job.low_res else None
+        check_destinations(job, [*fine.files, *(low.files if low else ())])
+        study = lay_out(job, fine, low, feedback)
+    trials = trials_of(job, study)
+    if not trials:
+        raise FinescaleError(
+            "There is nothing to train; choose ARCHITECTURES, and turn PER_STRATUM off if no "
+            "stratum has tiles both to train and to test on."
+        )
+    use_threads(thread_count())
+    trainer = Trainer(job, study, trials, feedback)
+    example = max(trials[0].test, key=lambda tile: study.chips[WITHIN][tile].contrast)
+    results = Results(study, example, feedback)
+    results.add_baseline(BASELINE, None)
+    if SHIPPED in job.architectures:
+        results.add_baseline(SHIPPED, shipped_model(study.views.scale).network.to(trainer.device))
+
+    with _model_folder(job, trainer.files, feedback) as folder:
+        marks = np.linspace(0.03, 0.95, len(trials) + 1).tolist()
+        for trial, span in zip(trials, pairwise(marks)):
+            results.add(*trainer.trained(trial, folder, span))
+        feedback.progress(marks[-1], "Drawing the report")
+        findings, warnings = findings_of(results), warnings_of(results)
+        for warning in warnings:
+            feedback.warn(warning)
+        told, device = [*findings, *warnings], trainer.device.type
+        report = experiment_report(job, results, told, device) if job.report else None
+        with publishing(feedback, (report, job.report), (summary_table(results), job.summary)):
+            feedback.info(" ".join(findings))
+    return ExperimentResult(
+        " ".join(findings), *map(absolute, (job.summary, job.report, job.models))
+    )
+
+
+@contextmanager
+def _model_folder(job: Experiment, files: list[Path], feedback: Feedback) -> Iterator[Path]:
+    """Yield MODELS, or else a folder beside the outputs that lasts until they are written."""
+    beside = job.summary or job.report
+    if not (job.models or beside):
+        with scratch_folder(Path(tempfile.gettempdir()), feedback) as folder:
+            yield folder
+        return
+    folder = Path(job.models or Path(str(beside)).with_suffix(".models"))
+    theirs = bool(job.models) and folder.is_dir()
+    try:
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        raise FinescaleError(
+            f"The folder {folder} cannot be made ({error.strerror}); choose another as MODELS."
+        ) from error
+    try:
+        yield folder
+        for file in [] if job.models else files:
+            file.unlink(missing_ok=True)
+    finally:
+        if not theirs:
+            with suppress(OSError):
+                folder.rmdir()

@@ -1,0 +1,264 @@
+"""The jobs that train networks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from .job import Job
+from .parameters import Kind, declare
+from .quality import class_field_field, strata_field, summary_field
+from .strata import report_field, seed_field
+from .superres import device_field
+from .values import RasterInput, VectorInput
+
+ARCHITECTURES = ("fast", "srcnn", "vdsr", "edsr", "srgan", "esrgan", "msrb")
+RECIPES = ("fast", "pixel", "grassland-srgan", "grassland-esrgan", "forest", "esrgan")
+SHIPPED = "fast"
+
+
+def _setting(label: str, meaning: str, most: int | None = None) -> Any:
+    return declare(Kind.INTEGER, label, meaning, None, minimum=1, maximum=most, advanced=True)
+
+
+def _scale_field() -> Any:
+    meaning = (
+        "How many times finer the pixels become. By default 4, or the scale of the model to start "
+        "from, or as much of 4 as the two sensors allow."
+    )
+    return declare(Kind.INTEGER, "Scale", meaning, None, minimum=2, maximum=10)
+
+
+def _minutes_field(meaning: str, default: float) -> Any:
+    return declare(Kind.NUMBER, "Minutes of training", meaning, default, minimum=0.01)
+
+
+def _steps_field() -> Any:
+    return _setting("Steps", "For each network, instead of minutes. It makes a run repeatable.")
+
+
+def _features_field() -> Any:
+    meaning = (
+        "The pretrained network behind the perceptual loss of srgan, esrgan and msrb. It is "
+        "downloaded once, about 560 MB. With none, that loss is left out."
+    )
+    choices = ("vgg19", "vgg16", "none")
+    return declare(Kind.CHOICE, "Perceptual features", meaning, "vgg19", choices=choices)
+
+
+def _features_file_field() -> Any:
+    return declare(
+        Kind.FILE,
+        "File of perceptual features",
+        "That network's model.safetensors, instead of downloading it.",
+        None,
+        file_filter="Safetensors files (*.safetensors);;All files (*)",
+        advanced=True,
+    )
+
+
+def _width_field() -> Any:
+    return _setting("Width", "Channels in each layer. By default, as published.", 256)
+
+
+def _blocks_field() -> Any:
+    return _setting("Depth", "Residual blocks. By default, as published.", 64)
+
+
+def _batch_field() -> Any:
+    return _setting("Batch size", "Patches in each step. By default, the recipe's.", 1024)
+
+
+def _rate_field() -> Any:
+    meaning = "By default the recipe's, or a quarter of that when fine-tuning."
+    return declare(Kind.NUMBER, "Learning rate", meaning, None, minimum=1e-9, advanced=True)
+
+
+def _mtf_field() -> Any:
+    return declare(
+        Kind.NUMBER,
+        "Sharpness of the simulated sensor (MTF at Nyquist)",
+        "As in Degrade. 0.3 is typical of Landsat and Sentinel-2.",
+        0.3,
+        minimum=0.01,
+        maximum=1.0,
+        advanced=True,
+    )
+
+
+def _seed_field() -> Any:
+    return seed_field("It sets the split, the first weights and the patches.", advanced=True)
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    """The scores are those of the validation ground."""
+
+    output: str = declare(Kind.FILE_OUTPUT, "Model")
+    psnr: float = declare(Kind.NUMBER, "PSNR (dB)")
+    gain_db: float = declare(Kind.NUMBER, "Gain over bicubic (dB)")
+    improvement_db: float = declare(Kind.NUMBER, "Gain over the starting weights (dB)")
+    steps: int = declare(Kind.INTEGER, "Steps trained")
+    dropped: int = declare(Kind.INTEGER, "Badly matched pairs dropped")
+    verdict: str = declare(Kind.TEXT, "Verdict")
+    report: str | None = declare(Kind.REPORT_OUTPUT, "Report")
+
+
+@dataclass(frozen=True)
+class Train(Job):
+    """Adapt a model to your imagery, or train one of the papers' networks.
+
+    Given only imagery, it fine-tunes the model fast for five minutes, and says whether that
+    helped. Choose an architecture to train from scratch, which takes far longer.
+
+    It learns to restore the imagery from a degraded copy, or from a coarser sensor's view of the
+    same ground. A fifth of the ground is held back to validate it against bicubic interpolation.
+
+    The best weights are saved as it goes. After a cancel they are kept, and running it again
+    with the same settings resumes. The model then appears in the model lists.
+    """
+
+    name = "train"
+    title = "Train a model"
+    runner = "training.run:train"
+    result = TrainResult
+
+    input: tuple[RasterInput, ...] = declare(
+        Kind.RASTER, "Fine imagery", "Rasters, or folders of them.", many=True, folders=True
+    )
+    output: str = declare(
+        Kind.FILE_OUTPUT,
+        "Model",
+        "The model file to write.",
+        file_filter="Finescale models (*.safetensors)",
+    )
+    low_res: tuple[RasterInput, ...] | None = declare(
+        Kind.RASTER,
+        "Coarse imagery from another sensor",
+        "One raster for all the fine ones, or one for each, in the same order.",
+        None,
+        many=True,
+        folders=True,
+    )
+    architecture: str | None = declare(
+        Kind.CHOICE,
+        "Architecture to train from scratch",
+        "Leave it out to fine-tune.",
+        None,
+        choices=ARCHITECTURES,
+    )
+    start_from: str | None = declare(
+        Kind.FILE,
+        "Model to fine-tune",
+        "A model made by Finescale. By default fast, unless an architecture is chosen.",
+        None,
+    )
+    scale: int | None = _scale_field()
+    minutes: float = _minutes_field("Reading and the report come on top.", 5.0)
+    features: str = _features_field()
+    features_file: str | None = _features_file_field()
+    steps: int | None = _steps_field()
+    recipe: str | None = declare(
+        Kind.CHOICE,
+        "Recipe",
+        "The losses, optimisers and schedule. By default, those of the architecture's paper.",
+        None,
+        choices=RECIPES,
+        advanced=True,
+    )
+    width: int | None = _width_field()
+    blocks: int | None = _blocks_field()
+    gam: bool = declare(
+        Kind.BOOLEAN, "Add global attention (GAM)", "To vdsr, edsr or srgan.", False, advanced=True
+    )
+    leave_out: tuple[str, ...] | None = declare(
+        Kind.CHOICE,
+        "Leave out of the discriminator",
+        "For ablations of the recipe forest: Ghost convolutions, Meta-ACONC or GAM.",
+        None,
+        choices=("ghost", "acon", "gam"),
+        many=True,
+        advanced=True,
+    )
+    batch: int | None = _batch_field()
+    rate: float | None = _rate_field()
+    mtf: float = _mtf_field()
+    seed: int = _seed_field()
+    device: str = device_field()
+    report: str | None = report_field()
+
+
+@dataclass(frozen=True)
+class ExperimentResult:
+    verdict: str = declare(Kind.TEXT, "Verdict")
+    summary: str | None = declare(Kind.FILE_OUTPUT, "Summary")
+    report: str | None = declare(Kind.REPORT_OUTPUT, "Report")
+    models: str | None = declare(Kind.FOLDER_OUTPUT, "Models")
+
+
+@dataclass(frozen=True)
+class Experiment(Job):
+    """Train several networks and compare them across kinds of ground and across sensors.
+
+    Tiles are classified by greenness, woody structure and texture, and split 80/20 by blocks.
+    Each network is trained and tested within one sensor. With coarse imagery from another sensor
+    it is also trained across sensors, and trained within one but applied across.
+
+    You get PSNR and SSIM for each stratum beside bicubic's, box plots, tests, frames per second
+    and parameter counts. After a cancel, running it again with the same settings resumes.
+    """
+
+    name = "experiment"
+    title = "Compare networks in an experiment"
+    runner = "experiment.run:experiment"
+    result = ExperimentResult
+
+    input: RasterInput = declare(Kind.RASTER, "Fine imagery", "The reference.")
+    low_res: RasterInput | None = declare(
+        Kind.RASTER, "Coarse imagery from another sensor", "It shows the same ground.", None
+    )
+    architectures: tuple[str, ...] = declare(
+        Kind.CHOICE,
+        "Architectures",
+        "fast is scored as shipped and fine-tuned. The others start from scratch.",
+        ("fast", "srgan", "esrgan"),
+        choices=ARCHITECTURES,
+        many=True,
+    )
+    strata: VectorInput | None = strata_field("By default, the tiles are stratified here.")
+    class_field: str | None = class_field_field()
+    per_stratum: bool = declare(
+        Kind.BOOLEAN,
+        "Train for each stratum",
+        "Each stratum gets its own networks, which share the minutes. Otherwise all are pooled.",
+        False,
+    )
+    scale: int | None = _scale_field()
+    minutes: float = _minutes_field("For all the networks together, in equal shares.", 30.0)
+    features: str = _features_field()
+    features_file: str | None = _features_file_field()
+    steps: int | None = _steps_field()
+    tile_size: float | None = declare(
+        Kind.NUMBER,
+        "Tile size in metres",
+        "By default 60 m, or 16 coarse pixels where that is larger.",
+        None,
+        minimum=0.001,
+        advanced=True,
+    )
+    width: int | None = _width_field()
+    blocks: int | None = _blocks_field()
+    batch: int | None = _batch_field()
+    rate: float | None = _rate_field()
+    mtf: float = _mtf_field()
+    seed: int = _seed_field()
+    device: str = device_field()
+    summary: str | None = summary_field()
+    report: str | None = report_field()
+    models: str | None = declare(
+        Kind.FOLDER_OUTPUT,
+        "Folder of models",
+        "Keeps the trained networks. A later run with the same settings reuses them.",
+        None,
+        usual=False,
+    )

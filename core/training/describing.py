@@ -1,0 +1,49 @@
+"""Networks, recipes and examples as the reports of `train` and `experiment` show them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from torch import nn
+
+from ..raster.patch import repeat_pixels
+from ..reports.gallery import Row
+from ..reports.wording import listed
+from .chips import Chip, Image
+from .losses import Features
+from .recipes import Recipe
+
+_SHOWN_PIXELS = 128
+_PARTS = {"ghost": "Ghost convolutions", "acon": "Meta-ACONC", "gam": "GAM"}
+
+
+def parameter_count(network: nn.Module) -> int:
+    return sum(weights.numel() for weights in network.parameters())
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
+
+
+def recipe_text(recipe: Recipe, features: Features | None) -> str:
+    losses = [f"{recipe.pixel_loss} pixel error"]
+    if recipe.perceptual and features:
+        losses.append(f"{features.vgg.name} features at {recipe.perceptual.layer}")
+    if recipe.variation_weight:
+        losses.append("total variation")
+    if rival := recipe.adversary:
+        parts = f" with {listed([_PARTS[part] for part in rival.parts])}" * bool(rival.parts)
+        losses.append(f"a {'relativistic ' * rival.relativistic}discriminator{parts}")
+    return (
+        f"{listed(losses)}; {recipe.descent.method.capitalize()} at a rate of "
+        f"{recipe.descent.rate:g}; batches of {recipe.batch}; patches of {recipe.patch} pixels"
+    )
+
+
+def example_row(
+    label: str, chip: Chip, estimates: Mapping[str, Image], bands: Sequence[int]
+) -> Row:
+    """Return the input, the estimates and the truth of a chip, or of a large one's corner."""
+    images = {"input": repeat_pixels(chip.coarse, chip.scale), **estimates, "truth": chip.fine}
+    shown = [image[list(bands), :_SHOWN_PIXELS, :_SHOWN_PIXELS] for image in images.values()]
+    return Row(label, shown, list(images))

@@ -1,0 +1,90 @@
+"""The runner of `train`."""
+
+from __future__ import annotations
+
+import copy
+import os
+from pathlib import Path
+
+from ..jobs.errors import FinescaleError
+from ..jobs.feedback import Feedback
+from ..jobs.training import Train, TrainResult
+from ..networks.devices import pick_device, use_threads
+from ..networks.modelfile import FOREIGN_ENDINGS, save_model
+from ..outputs import staged
+from ..process import thread_count
+from ..reports.publish import publishing
+from ..reports.wording import counted
+from ..strata.destinations import absolute, check_destinations
+from ..superres.catalogue import WEIGHTS
+from .choices import band_names, features_of
+from .fitting import Lesson
+from .gathering import gather
+from .loop import Budget, DivergedError, Training
+from .plan import Plan, plan_for
+from .report import Trained, training_report
+
+
+def train(job: Train, feedback: Feedback) -> TrainResult:
+    output, device = Path(os.path.abspath(job.output)), pick_device(job.device)
+    if output.suffix.lower() in FOREIGN_ENDINGS:
+        raise FinescaleError(
+            f"Models are not saved as {output.suffix}; end OUTPUT in .safetensors."
+        )
+    plan = plan_for(job, feedback)
+    sources = plan.sources
+    check_destinations(job, [*sources.files, *map(str, WEIGHTS.iterdir())])
+    features = features_of(job, sources.first.coarse, feedback) if plan.recipe.perceptual else None
+    ground = gather(sources, job.seed, feedback, (0.0, 0.03))
+
+    use_threads(thread_count())
+    best = _Best(plan, output, feedback)
+    chips = ground.training, ground.validation
+    network = plan.network.to(device)
+    lesson = Lesson(network, plan.recipe, features, *chips, sources.across_sensors, job.seed)
+    checkpoint = output.with_name(f"{output.stem}.{lesson.fingerprint}.checkpoint")
+    training, validation = lesson.begin(Budget(job.steps, job.minutes * 60), checkpoint, feedback)
+    training.on_round = best.publish
+    try:
+        run = training.finish(span=(0.03, 0.97))
+    except DivergedError as error:
+        checkpoint.unlink(missing_ok=True)
+        kept = f" {output.name} holds the best weights from before." * (best.step is not None)
+        raise FinescaleError(f"{error}{kept}") from error
+    best.publish(training)
+
+    trained = Trained(job, plan, ground, training, validation, best.network)
+    for finding in trained.findings:
+        feedback.info(finding)
+    for warning in trained.warnings:
+        feedback.warn(warning)
+    with publishing(feedback, (training_report(trained) if job.report else None, job.report)):
+        checkpoint.unlink(missing_ok=True)
+    verdict = " ".join([*trained.warnings, *trained.findings])
+    scores = run.best.psnr, trained.gain_db, trained.improvement_db
+    return TrainResult(
+        str(output), *scores, run.step, ground.dropped, verdict, absolute(job.report)
+    )
+
+
+class _Best:
+    """Writes the best weights whenever they change, so that a cancel or a crash leaves them."""
+
+    def __init__(self, plan: Plan, output: Path, feedback: Feedback) -> None:
+        self._plan, self._output, self._feedback = plan, output, feedback
+        self.network = copy.deepcopy(plan.network)
+        self.step: int | None = None
+
+    def publish(self, training: Training) -> None:
+        plan, step = self._plan, training.run.best.step
+        if step == self.step:
+            return
+        self.network.load_state_dict(training.best_weights)
+        credit = plan.start.metadata.get("credits", "") if plan.start else ""
+        origin = f"from {plan.start.name}" if plan.start else "from scratch"
+        rasters = counted(len(plan.sources.fine), "raster")
+        how = f"{rasters}; {step} steps {origin}; {training.learner.recipe}"
+        names = band_names(plan.sources.first.coarse)
+        with staged(str(self._output), self._feedback) as draft:
+            save_model(draft, self.network, self._output.stem, credit, how, names)
+        self.step = step

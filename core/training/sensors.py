@@ -1,0 +1,109 @@
+"""Pairs from two sensors: aligned, co-registered, checked, and brought to one radiometry."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..jobs.errors import FinescaleError
+from ..jobs.feedback import Feedback
+from ..quality.alignment import in_one_frame, moved_onto, shared
+from ..quality.shift import measure_shift
+from ..quality.units import fitted_lines
+from ..raster.base import Raster, refuse_unblendable
+from ..raster.calibrated import Calibrated
+from ..raster.overlap import PixelMap
+from ..raster.pairing import match_bands
+from ..raster.regridded import onto
+from ..raster.survey import Ground, read_ground, survey
+from ..superres.resolved import SuperResolved
+from ..superres.upscaler import Bicubic
+from .chips import Chip, Image
+from .views import Views
+
+LEAST_CORRELATION = 0.6
+USUAL_SCALE = 4
+_RATIO_TOLERANCE = 1.05
+_SMALL_SCENE, _SMALLEST_BLOCK = 768, 64
+
+
+def across(fine: Raster, low: Raster, scale: int | None, feedback: Feedback) -> Views:
+    """Keep the coarse pixels as they are, and resample the fine ones onto a grid inside them."""
+    low, fine = in_one_frame([low, fine])
+    for raster in (low, fine):
+        refuse_unblendable(raster)
+    low_bands, fine_bands = zip(*match_bands(low, fine))
+    grid = shared(low.grid, low, fine)
+    scale = _allowed_scale(PixelMap(grid, fine.grid).ratio, scale, low, fine)
+    coarse = onto(Calibrated(low, low_bands), grid, feedback)
+    truth, fine_grid = Calibrated(fine, fine_bands), grid.finer(scale)
+    placed = onto(truth, fine_grid, feedback)
+    bicubic = SuperResolved(coarse, Bicubic(scale), scale, feedback)
+    shift = measure_shift(_blocks([placed, bicubic], feedback), 0, 1)
+    if shift is None:
+        return Views(placed, coarse, scale)
+    return Views(
+        moved_onto(truth, fine_grid, shift.snapped(), feedback), coarse, scale, shift.length
+    )
+
+
+def is_matched(chip: Chip) -> bool:
+    """Tell whether the sensors agree, which they do not under cloud or on changed ground."""
+    sides = [side.reshape(len(side), -1) for side in (chip.coarse, _reduced(chip))]
+    ours, theirs = (side - side.mean(axis=1, keepdims=True, dtype=np.float64) for side in sides)
+    spread = ours.std(axis=1) * theirs.std(axis=1)
+    correlations = (ours * theirs).mean(axis=1)[spread > 0] / spread[spread > 0]
+    return bool(correlations.size and correlations.mean() >= LEAST_CORRELATION)
+
+
+def in_fine_units(chips: Sequence[Chip], examples: Sequence[Chip]) -> list[Chip]:
+    """Take one pair's coarse chips through a line for each band, fitted on `examples` alone.
+
+    A network then learns detail and not the sensors' gains, so its results keep their units.
+    """
+    ours, theirs = (
+        np.concatenate([side.reshape(len(side), -1) for side in sides], axis=1)
+        for sides in ([chip.coarse for chip in examples], map(_reduced, examples))
+    )
+    gains, offsets = np.array(fitted_lines(ours, theirs), np.float32).T
+    if not (gains > 0).all():
+        raise FinescaleError(
+            "A band of LOW_RES does not brighten where the same band of INPUT does; check that "
+            "their bands have the right names, or the same order."
+        )
+    units = chips[0].units.through(gains, offsets)
+    gains, offsets = gains[:, None, None], offsets[:, None, None]
+    return [replace(chip, wide=chip.wide * gains + offsets, units=units) for chip in chips]
+
+
+def _blocks(rasters: Sequence[Raster], feedback: Feedback) -> list[Ground]:
+    """Cut a small scene into several blocks too, so that one cloud cannot decide the shift."""
+    whole = rasters[0].grid.window
+    if max(whole.shape) >= _SMALL_SCENE:
+        return survey(rasters, feedback)
+    side = max(math.ceil(max(whole.shape) / 3), _SMALLEST_BLOCK)
+    return [read_ground(rasters, window) for window in whole.tiles(side)]
+
+
+def _reduced(chip: Chip) -> Image:
+    bands, rows, columns = chip.coarse.shape
+    blocks = chip.fine.reshape(bands, rows, chip.scale, columns, chip.scale)
+    return np.asarray(blocks.mean(axis=(2, 4)))
+
+
+def _allowed_scale(ratio: float, scale: int | None, low: Raster, fine: Raster) -> int:
+    most = math.floor(ratio * _RATIO_TOLERANCE)
+    if most < 2:
+        raise FinescaleError(
+            f"{fine.label} is not at least twice as fine as {low.label}; give the finer sensor "
+            "as INPUT and the coarser as LOW_RES."
+        )
+    if scale and scale > most:
+        raise FinescaleError(
+            f"{fine.label} is only {ratio:.3g} times finer than {low.label}, which cannot teach a "
+            f"scale of {scale}; set SCALE to {most} or less."
+        )
+    return scale or min(most, USUAL_SCALE)

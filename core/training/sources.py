@@ -1,0 +1,98 @@
+"""The rasters that `train` was given, opened one pair at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from ..jobs.errors import FinescaleError
+from ..jobs.feedback import Feedback
+from ..jobs.training import Train
+from ..jobs.values import RasterInput
+from ..raster.base import Raster
+from ..raster.pairing import match_bands
+from ..raster.source import open_raster
+from .sensors import USUAL_SCALE, across
+from .views import Views
+
+MOST_FILES = 5000
+_ENDINGS = (".tif", ".tiff", ".jp2", ".vrt", ".img", ".png", ".jpg", ".jpeg")
+
+
+class Sources:
+    """`first` describes the bands, and `files` lists all that is read."""
+
+    def __init__(self, job: Train, scale: int | None, feedback: Feedback) -> None:
+        self._mtf, self._feedback = job.mtf, feedback
+        self.fine, self._low = _listed(job.input), _listed(job.low_res or ())
+        if len(self._low) == 1:
+            self._low *= len(self.fine)
+        if self._low and len(self._low) != len(self.fine):
+            raise FinescaleError(
+                f"INPUT has {len(self.fine)} rasters and LOW_RES {len(self._low)}; give one "
+                "coarse raster for all the fine ones, or one for each."
+            )
+        self.files: set[str] = set()
+        for given in dict.fromkeys((*self.fine, *self._low)):
+            feedback.check()
+            with open_raster(given) as raster:
+                self.files |= raster.files
+        self._scale = scale
+        self._common: Raster | None = None
+        with self.open(0) as views:
+            self.first, self._scale = views, views.scale
+
+    @property
+    def across_sensors(self) -> bool:
+        return bool(self._low)
+
+    def keep_bands(self, order: Sequence[int]) -> None:
+        """From now on, give every raster these bands of the first, in this order."""
+        self.first = self.first.select(order)
+        self._common = self.first.coarse
+
+    @contextmanager
+    def open(self, index: int) -> Iterator[Views]:
+        with ExitStack() as stack:
+            fine = stack.enter_context(open_raster(self.fine[index]))
+            if self._low:
+                low = stack.enter_context(open_raster(self._low[index]))
+                views = across(fine, low, self._scale, self._feedback)
+            else:
+                views = Views.within(fine, self._scale or USUAL_SCALE, self._mtf)
+            yield views if self._common is None else views.select(_same(self._common, views.coarse))
+
+
+def _same(first: Raster, other: Raster) -> list[int]:
+    advice = "this architecture needs the same bands in every raster, unlike fast"
+    pairs = match_bands(first, other, advice)
+    if len(pairs) < len(first.bands):
+        raise FinescaleError(f"{other.label} lacks some bands of {first.label}; {advice}.")
+    return [index for _, index in pairs]
+
+
+def _listed(given: Sequence[RasterInput]) -> list[RasterInput]:
+    """Replace each folder by its rasters, in the order of their names."""
+    rasters = []
+    for item in given:
+        if not Path(item.source).is_dir():
+            rasters.append(item)
+            continue
+        files = sorted(
+            file
+            for file in Path(item.source).glob("[!.]*")
+            if file.suffix.lower() in _ENDINGS and file.is_file()
+        )
+        if not files:
+            raise FinescaleError(
+                f"The folder {item.label} holds no rasters ({', '.join(_ENDINGS)}); choose the "
+                "folder that they are directly in, or the files themselves."
+            )
+        rasters += [RasterInput(str(file)) for file in files]
+    if len(rasters) > MOST_FILES:
+        raise FinescaleError(
+            f"There are {len(rasters):,} rasters, over the limit of {MOST_FILES:,}; choose fewer, "
+            "or join them in a virtual raster."
+        )
+    return rasters

@@ -1,0 +1,132 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+from affine import Affine
+from rasters import UTM, Recorder, block_means, imagery, write
+
+from finescale.core import engine
+from finescale.core.experiment.study import BALANCED, lay_out
+from finescale.core.experiment.trials import trials_of
+from finescale.core.jobs.errors import CancelledError, FinescaleError
+from finescale.core.jobs.training import Experiment
+from finescale.core.raster.source import open_raster
+from finescale.core.training.split import TEST, TRAINING
+
+BANDS = ("blue", "green", "red", "nir")
+SMALL = {"scale": 2, "width": 8, "blocks": 1, "features": "none", "steps": 3, "batch": 2}
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    folder, pixels = tmp_path_factory.mktemp("pair"), imagery(384, 384)
+    coarse = (block_means(pixels, 2) * 1e-4).astype("float32")
+    low = write(folder / "low.tif", coarse, BANDS, transform=UTM["transform"] @ Affine.scale(2))
+    return write(folder / "fine.tif", pixels, BANDS), low
+
+
+def summary(job, heard=None):
+    with open(engine.run(job, heard or Recorder()).summary, encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def only(rows, **wanted):
+    return [row for row in rows if wanted.items() <= row.items()]
+
+
+def halves(path):
+    def half(left, name):
+        right, top, bottom = left + 1920, 4_100_000, 4_096_160
+        ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
+        geometry = {"type": "Polygon", "coordinates": [ring]}
+        return {"type": "Feature", "geometry": geometry, "properties": {"class": name}}
+
+    crs = {"type": "name", "properties": {"name": UTM["crs"]}}
+    features = [half(500_000, "<i>west"), half(501_920, "../$east")]
+    path.write_text(json.dumps({"type": "FeatureCollection", "crs": crs, "features": features}))
+    return path
+
+
+def test_every_scheme_framework_and_model_is_scored(pair, tmp_path):
+    outputs = {"summary": tmp_path / "s.csv", "report": tmp_path / "r.html"}
+    rows = summary(Experiment(*pair, ("fast", "srgan"), **SMALL, **outputs))
+    models = ("fast", "fast adapted", "srgan", "bicubic")
+    for framework in ("within sensor", "across sensors", "within to across"):
+        for scheme in ("ndvi_class", "entropy_class"):
+            for model in models:
+                found = only(rows, framework=framework, scheme=scheme, model=model, metric="ssim")
+                assert [row["stratum"] for row in found] == ["Q1", "Q2", "Q3", "Q4"]
+                assert all(row["cv"] for row in found)
+
+    def psnr(framework, model):
+        (row,) = only(rows, framework=framework, scheme="all", model=model, metric="psnr")
+        assert int(row["n"]) == pytest.approx(144 * 0.2, abs=4)
+        return float(row["mean"])
+
+    # The second sensor is a plain block average in other units, and so the sharper of the two.
+    assert psnr("across sensors", "bicubic") > psnr("within sensor", "bicubic")
+    assert psnr("within sensor", "fast") > psnr("within sensor", "bicubic") + 1
+    assert psnr("across sensors", "srgan") != psnr("within to across", "srgan")
+    assert only(rows, model="fast", metric="parameters")[0]["mean"] != "0"
+    assert len(only(rows, metric="frames_per_second")) == len(models)
+    assert len(only(rows, scheme="all", test="Kruskal-Wallis across frameworks")) == len(models)
+    assert outputs["report"].read_text().count("<img") == 3 * 3 + 1
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["r.html", "s.csv"]
+
+
+def test_strata_train_on_their_own_tiles_and_clusters_are_balanced(pair):
+    job = Experiment(pair[0], None, "srcnn", per_stratum=True, scale=2, tile_size=240)
+    with open_raster(job.input) as fine:
+        study = lay_out(job, fine, None, Recorder())
+    trials = trials_of(job, study)
+    tested = {tile for trial in trials for tile in trial.test}
+    assert not tested & {tile for trial in trials for tile in trial.training + trial.validation}
+    for trial in trials:
+        assert set(study.tiles.fields[trial.scheme][trial.training + trial.test]) == {trial.stratum}
+    for part, least in ((TRAINING, 18), (TEST, 5)):
+        _, sizes = np.unique(study.tiles.fields[BALANCED][study.members(part)], return_counts=True)
+        kept = [len(tiles) for tiles in study.strata(BALANCED, part).values()]
+        assert max(kept) == min(sizes[sizes >= least]) < max(sizes)
+
+
+def test_a_cancelled_experiment_resumes_to_the_same_scores(pair, tmp_path):
+    def job(name):
+        options = {**SMALL, "steps": 40, "per_stratum": True, "report": tmp_path / "r.html"}
+        return Experiment(pair[0], None, "edsr", strata, summary=tmp_path / name, **options)
+
+    class Impatient(Recorder):
+        def is_cancelled(self):
+            return (
+                all(any(tmp_path.glob(f"b.models/*.{e}")) for e in ("safetensors", "checkpoint"))
+                and self.shares[-1] > 0.5
+            )
+
+    strata = halves(tmp_path / "halves.geojson")
+    unbroken = summary(job("a.csv"))
+    with pytest.raises(CancelledError):
+        summary(job("b.csv"), Impatient())
+    heard = Recorder()
+    resumed = summary(job("b.csv"), heard)
+    assert heard.infos[0].startswith("Resuming from step 20")
+    assert not any("east" in text for text in heard.texts)
+    assert only(resumed, scheme="class") == only(unbroken, scheme="class")
+    assert {row["stratum"] for row in only(resumed, scheme="class")} == {"<i>west", "../$east"}
+    assert "<i>" not in (tmp_path / "r.html").read_text()
+    assert not (tmp_path / "b.models").exists()
+
+
+def test_a_diverged_network_is_named_and_the_models_are_kept_if_asked(pair, tmp_path):
+    heard, options = Recorder(), {**SMALL, "rate": 1e6, "steps": 20}
+    engine.run(Experiment(pair[0], None, "srcnn", models=tmp_path / "kept", **options), heard)
+    assert heard.warnings[0].startswith("Training diverged for srcnn, within sensor")
+    assert [path.suffix for path in (tmp_path / "kept").iterdir()] == [".safetensors"]
+
+
+def test_too_little_ground_is_refused(tmp_path):
+    small = write(tmp_path / "small.tif", imagery(100, 100))
+    with pytest.raises(FinescaleError, match="fewer than 10 separate"):
+        engine.run(Experiment(small, report=tmp_path / "r.html"))
+    with pytest.raises(FinescaleError, match="change TILE_SIZE"):
+        engine.run(Experiment(small, tile_size=100))
+    assert list(tmp_path.iterdir()) == [small]

@@ -1,0 +1,166 @@
+import numpy as np
+import pytest
+import torch
+from rasters import Recorder, imagery, read, write
+
+from finescale.core import engine
+from finescale.core.jobs.errors import CancelledError, FinescaleError
+from finescale.core.jobs.superres import Superresolve
+from finescale.core.jobs.training import Train
+from finescale.core.networks.modelfile import load_model
+from finescale.core.training.chips import Chip, Units
+from finescale.core.training.validation import restored
+
+SMALL = {"scale": 2, "width": 8, "blocks": 1, "features": "none"}
+
+
+def train(source, output, heard=None, **options):
+    return engine.run(Train(source, output, **options), heard or Recorder())
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir() if path.name != "in")
+
+
+def test_by_default_it_adapts_fast_within_the_minutes(scene, tmp_path):
+    heard, report = Recorder(), tmp_path / "report.html"
+    result = train(scene, tmp_path / "<b>.safetensors", heard, minutes=0.03, report=report)
+    model = load_model(tmp_path / "<b>.safetensors")
+    assert (model.metadata["architecture"], model.network.scale) == ("fast", 4)
+    assert "Copernicus" in model.metadata["credits"]
+    assert result.steps > 0
+    assert result.gain_db > 0.5
+    assert heard.shares == sorted(heard.shares)
+    assert heard.shares[-1] == 1
+    page = report.read_text()
+    assert page.count("<img") == 2
+    assert "<b>" not in page
+    assert names(tmp_path) == ["<b>.safetensors", "report.html"]
+
+
+def test_it_says_so_when_it_is_no_better_than_its_start(scene, tmp_path):
+    heard = Recorder()
+    result = train(scene, tmp_path / "m.safetensors", heard, steps=10, rate=0.3)
+    assert result.improvement_db == 0
+    assert heard.warnings == ["The result is no better in PSNR than fast: keep using that."]
+
+
+@pytest.mark.parametrize(
+    "architecture", ["fast", "srcnn", "vdsr", "edsr", "srgan", "esrgan", "msrb"]
+)
+def test_each_architecture_learns_with_its_own_recipe(scene, tmp_path, architecture):
+    options = {**SMALL, "blocks": None if architecture == "srcnn" else 1}
+    options.update(architecture=architecture, steps=60, rate=0.005, batch=4)
+    result = train(scene, tmp_path / "m.safetensors", **options)
+    # These two start from an interpolation, and the others from noise.
+    assert result.improvement_db > (0.2 if architecture in ("fast", "vdsr") else 3)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {**SMALL, "architecture": "fast"},
+        {**SMALL, "architecture": "srgan", "features": "vgg16"},
+        {**SMALL, "architecture": "esrgan", "recipe": "esrgan", "batch": 2},
+        {**SMALL, "architecture": "msrb", "batch": 2},
+    ],
+    ids=["fast", "srgan", "esrgan", "msrb"],
+)
+def test_a_cancel_keeps_the_best_and_a_resumed_run_equals_an_unbroken_one(scene, tmp_path, options):
+    options = {**options, "steps": 50}
+    whole, parts = tmp_path / "whole.safetensors", tmp_path / "parts.safetensors"
+    unbroken = train(scene, whole, **options)
+
+    class Impatient(Recorder):
+        def is_cancelled(self):
+            return any(tmp_path.glob("*.checkpoint")) and self.shares[-1] > 0.6
+
+    with pytest.raises(CancelledError):
+        train(scene, parts, Impatient(), **options)
+    earlier = load_model(parts).metadata["checksum"]
+    assert len(names(tmp_path)) == 3
+    heard = Recorder()
+    resumed = train(scene, parts, heard, **options)
+    assert heard.infos[0].startswith("Resuming from step")
+    assert resumed.psnr == unbroken.psnr
+    assert (
+        load_model(parts).metadata["checksum"] == load_model(whole).metadata["checksum"] != earlier
+    )
+    assert names(tmp_path) == ["parts.safetensors", "whole.safetensors"]
+
+
+def test_features_and_the_discriminator_each_change_what_is_learned(scene, tmp_path):
+    def learned(**options):
+        output = tmp_path / "m.safetensors"
+        train(scene, output, **{**SMALL, "architecture": "msrb", "steps": 2, **options})
+        return load_model(output).metadata["checksum"]
+
+    variants = [{}, {"features": "vgg16"}, {"leave_out": "gam"}, {"seed": 1}]
+    assert len({learned(**options) for options in [*variants, {}]}) == len(variants)
+
+
+def test_a_model_is_fine_tuned_with_its_own_scale_and_band_order(scene, tmp_path):
+    first, second = tmp_path / "first.safetensors", tmp_path / "second.safetensors"
+    options = {**SMALL, "scale": 3, "gam": True}
+    before = train(scene, first, architecture="edsr", steps=40, rate=0.005, **options)
+    turned = write(tmp_path / "turned.tif", read(scene)[::-1], ("nir", "red", "green", "blue"))
+    after = train(turned, second, start_from=first, steps=20)
+    assert after.psnr - after.improvement_db == pytest.approx(before.psnr, abs=1e-4)
+    assert load_model(second).needs.band_names == ("blue", "green", "red", "nir")
+
+
+@pytest.mark.parametrize(("bands", "options"), [(6, {}), (3, {"architecture": "edsr", **SMALL})])
+def test_validation_scores_what_superresolve_gives(tmp_path, bands, options):
+    model = tmp_path / "m.safetensors"
+    fine = write(tmp_path / "fine.tif", imagery(100, 100, bands))
+    train(fine, model, **{**options, "scale": 2, "steps": 5})
+    coarse = imagery(64, 64, bands).astype("float32")
+    job = Superresolve(write(tmp_path / "c.tif", coarse), tmp_path / "o.tif", "fast", model, 2)
+    written = read(engine.run(job).output)[:, 16:-16, 16:-16]
+    chip = Chip(coarse, written, Units.of([(coarse, np.ones(coarse.shape, bool))]))
+    difference = restored(load_model(model).network, chip) - written
+    assert difference.std() < 0.05 * np.abs(np.diff(coarse)).mean()
+
+
+def test_divergence_leaves_an_earlier_model_alone(scene, tmp_path):
+    output = tmp_path / "m.safetensors"
+    output.write_text("earlier")
+    with pytest.raises(FinescaleError, match=r"diverged at step \d+; set a lower RATE"):
+        train(scene, output, architecture="edsr", steps=40, rate=1e6, **SMALL)
+    assert output.read_text() == "earlier"
+    assert names(tmp_path) == ["m.safetensors"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"scale": 8}, "no weights to fine-tune at a scale of 8"),
+        ({"width": 8}, "keeps the shape of fast"),
+        ({"start_from": "fast", "architecture": "edsr"}, "architecture of fast is fast"),
+        ({"start_from": "missing.safetensors"}, "does not exist"),
+        ({"architecture": "srcnn", "blocks": 2}, "srcnn has no setting BLOCKS"),
+        ({"architecture": "srcnn", "recipe": "fast"}, "cannot train srcnn"),
+        ({"architecture": "srcnn", "leave_out": "gam"}, "only to the recipe forest"),
+        ({"architecture": "srcnn", "scale": 10}, "too little to train on"),
+        ({"architecture": "srgan", "features_file": "missing"}, "does not hold vgg19"),
+        ({"report": "missing/report.html"}, "does not exist"),
+    ],
+)
+def test_bad_requests_are_refused_before_training(scene, tmp_path, options, cause):
+    with pytest.raises(FinescaleError, match=cause):
+        train(scene, tmp_path / "m.safetensors", **options)
+    assert not names(tmp_path)
+
+
+def test_no_output_overwrites_a_raster_in_the_input_folder(scene):
+    with pytest.raises(FinescaleError, match="would overwrite an input"):
+        train(scene.parent, scene)
+
+
+def test_running_out_of_memory_names_the_settings(scene, tmp_path, monkeypatch):
+    def exhausted(*_, **__):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(torch.Tensor, "backward", exhausted)
+    with pytest.raises(FinescaleError, match="lower BATCH"):
+        train(scene, tmp_path / "m.safetensors", steps=1)
