@@ -10,6 +10,7 @@ from qgis.core import QgsSettings
 
 from ..core.jobs.superres import DEVICES, MODELS, model_file_field
 from .locate import engines_folder
+from .trained import remembered
 
 DEVICE_SETTING = "finescale/device"
 MODEL_FOLDER_SETTING = "finescale/model_folder"
@@ -50,9 +51,15 @@ def model_folder() -> Path:
 
 
 def models() -> list[ModelChoice]:
-    """Return the shipped models, then the files in the model folder."""
-    files = sorted(path for path in model_folder().glob("*.*") if path.suffix in MODEL_ENDINGS)
+    """Return the shipped models, then the files in the model folder and those trained here."""
+    found = [path for path in model_folder().glob("*.*") if path.suffix in MODEL_ENDINGS]
+    files = sorted({path.name: path for path in (*found, *remembered())}.values(), key=_label)
     return [*map(ModelChoice, MODELS), *(ModelChoice(_label(path), str(path)) for path in files)]
+
+
+def file_named(label: str) -> str | None:
+    """Return the file behind a name in the model lists, unless that model ships with Finescale."""
+    return next((model.file for model in models() if model.label == label), None)
 
 
 def _label(path: Path) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import MISSING
+from dataclasses import MISSING, replace
 from typing import Any
 
 from qgis.core import (
@@ -18,10 +18,12 @@ from qgis.core import (
     QgsRasterLayer,
 )
 
+from ..bridge import settings
 from ..bridge.layers import raster_input
 from ..core.jobs.errors import FinescaleError
 from ..core.jobs.job import Job
 from ..core.jobs.parameters import Kind, Parameter, declared
+from ..core.jobs.superres import MODELS
 from ..core.jobs.values import Extent
 from ..resources import tr
 from .vectors import VectorExchange
@@ -46,6 +48,8 @@ class Arguments:
                 fields[name] = self.read(name.upper(), parameter)
             elif default is MISSING:
                 raise FinescaleError(tr("{name} is needed.").format(name=name.upper()))
+        if "model" in fields and (file := settings.file_named(str(self.raw("MODEL")))):
+            fields.setdefault("model_file", file)
         return kind(**fields)
 
     def is_given(self, name: str) -> bool:
@@ -67,11 +71,11 @@ class Arguments:
             Kind.NUMBER: lambda: _number(self.raw(name)),
             Kind.BAND: lambda: self._items(name, parameter, _number),
             Kind.TEXT: lambda: self._as("String", name),
-            Kind.CHOICE: lambda: self._items(name, parameter, str),
+            Kind.CHOICE: lambda: self._choice(name, parameter),
             Kind.FIELD: lambda: self._as("Strings" if parameter.many else "String", name),
             Kind.EXTENT: lambda: self._extent(name, parameter.parent.upper()),
             Kind.FILE: lambda: self._as("File", name),
-            Kind.RASTER: lambda: self._rasters(name, parameter.many),
+            Kind.RASTER: lambda: self._rasters(name, parameter),
             Kind.VECTOR: lambda: self.vectors.source(name, parameter.many),
             Kind.RASTER_OUTPUT: lambda: os.path.abspath(self._as("OutputLayer", name)),
             Kind.VECTOR_OUTPUT: lambda: os.path.abspath(self.vectors.destination(name)),
@@ -108,11 +112,24 @@ class Arguments:
             for piece in str(item).replace(";", ",").split(",")
         ]
 
-    def _rasters(self, name: str, many: bool) -> Any:
+    def _choice(self, name: str, parameter: Parameter) -> Any:
+        """A job knows only the shipped models, so `job` gives it any other as MODEL_FILE."""
+        if parameter.choices != MODELS:
+            return self._items(name, parameter, str)
+        labels = tuple(model.label for model in settings.models())
+        label = replace(parameter, choices=labels).checked(name, self.raw(name))
+        return label if label in MODELS else MODELS[0]
+
+    def _rasters(self, name: str, parameter: Parameter) -> Any:
         given = self.raw(name)
-        rasters = [self._raster(name, x) for x in (given if isinstance(given, list) else [given])]
+        rasters = [
+            os.path.abspath(item)
+            if parameter.folders and isinstance(item, str) and os.path.isdir(item)
+            else self._raster(name, item)
+            for item in (given if isinstance(given, list) else [given])
+        ]
         inputs = [item if isinstance(item, str) else raster_input(item) for item in rasters]
-        return inputs if many else inputs[0]
+        return inputs if parameter.many else inputs[0]
 
     def _extent(self, name: str, parent: str) -> Extent:
         raster = self.raster(parent)

@@ -31,7 +31,9 @@ from qgis.core import (
     QgsProcessingParameterString,
 )
 
+from ..bridge import settings
 from ..core.jobs.parameters import OUTPUT_KINDS, Kind, Parameter
+from ..core.jobs.superres import MODELS
 from ..resources import tr
 
 _SOURCE_TYPES = {
@@ -85,10 +87,30 @@ class _RasterParameter(QgsProcessingParameterRasterLayer):
         return is_file or bool(super().checkValueIsAcceptable(value, context))
 
 
+class _RastersOrFolders(QgsProcessingParameterMultipleLayers):
+    def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
+        given = value if isinstance(value, list) else [value]
+        layers = [item for item in given if not (isinstance(item, str) and os.path.exists(item))]
+        if given and not layers:
+            return True
+        return bool(super().checkValueIsAcceptable(layers if given == value else value, context))
+
+
+def _choice(parameter: Parameter, common: dict[str, Any]) -> QgsProcessingParameterDefinition:
+    options = list(parameter.choices)
+    if parameter.choices == MODELS:
+        options = [model.label for model in settings.models()]
+    if isinstance(common["defaultValue"], tuple):
+        common["defaultValue"] = list(common["defaultValue"])
+    return QgsProcessingParameterEnum(
+        **common, options=options, allowMultiple=parameter.many, usesStaticStrings=True
+    )
+
+
 def _raster(parameter: Parameter, common: dict[str, Any]) -> QgsProcessingParameterDefinition:
     if parameter.many:
-        kind = Qgis.ProcessingSourceType.Raster
-        return QgsProcessingParameterMultipleLayers(**common, layerType=kind)
+        build = _RastersOrFolders if parameter.folders else QgsProcessingParameterMultipleLayers
+        return build(**common, layerType=Qgis.ProcessingSourceType.Raster)
     return _RasterParameter(**common)
 
 
@@ -104,9 +126,7 @@ _BUILDERS: dict[Kind, Callable[[Parameter, dict[str, Any]], QgsProcessingParamet
     Kind.INTEGER: _number,
     Kind.NUMBER: _number,
     Kind.TEXT: lambda p, common: QgsProcessingParameterString(**common),
-    Kind.CHOICE: lambda p, common: QgsProcessingParameterEnum(
-        **common, options=list(p.choices), allowMultiple=p.many, usesStaticStrings=True
-    ),
+    Kind.CHOICE: _choice,
     Kind.EXTENT: lambda p, common: QgsProcessingParameterExtent(**common),
     Kind.BAND: lambda p, common: QgsProcessingParameterBand(
         **common, parentLayerParameterName=p.parent.upper(), allowMultiple=p.many

@@ -1,0 +1,8 @@
+from ...core.jobs.training import Experiment
+from ..algorithm import JobAlgorithm
+
+
+class ExperimentAlgorithm(JobAlgorithm):
+    job = Experiment
+    section = "Training"
+    keywords = "experiment,study,compare,benchmark,strata,cross-sensor,gan,srgan,esrgan,grassland"
