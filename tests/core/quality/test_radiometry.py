@@ -49,7 +49,7 @@ def test_wilcoxon_finds_the_band_that_is_biased_in_every_scene(tmp_path):
     assert float(blue["wilcoxon_p"]) == pytest.approx(stats.wilcoxon(changes).pvalue)
     assert (float(green["wilcoxon_p"]), float(green["bias"])) == pytest.approx((2 / 2**7, 33))
     assert result.bias_percent > 2
-    assert "The mean of green moves the same way" in (tmp_path / "r.html").read_text("utf-8")
+    assert "The mean of green (by +33) moves" in (tmp_path / "r.html").read_text("utf-8")
 
 
 def test_only_ground_valid_in_both_counts_and_bands_match_by_name(tmp_path):
