@@ -19,6 +19,7 @@ from in_docks import (
 )
 from in_qgis import enlarged_copy, wait_until
 from osgeo import gdal
+from qgis.core import QgsRasterLayer
 from qgis.PyQt.QtGui import QImage
 from qgis.PyQt.QtTest import QTest
 from qgis.PyQt.QtWidgets import QDockWidget, QToolBar
@@ -188,3 +189,16 @@ def test_a_figure_outlives_its_layer_and_may_be_abandoned(showing, scene, projec
     del abandoned
     figure.save(str(tmp_path / "figure.png"), None)
     assert colours(QImage(str(tmp_path / "figure.png")))[200:500, 100:900].std() > 10
+
+
+def test_a_new_project_with_no_crs_does_not_inherit_the_last_ones(
+    showing, project, sample, tmp_path
+):
+    project.clear()
+    path = gdal.Warp(
+        str(tmp_path / "degrees.tif"), str(sample), dstSRS="EPSG:4326"
+    ).GetDescription()
+    project.addMapLayer(QgsRasterLayer(path, "degrees"))
+    settle(showing)
+    assert not project.crs().isValid()
+    assert all(on_screen(pane).std() > 10 for pane in showing.stage.shown)

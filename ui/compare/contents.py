@@ -47,11 +47,11 @@ def contents(
         Content(INPUT, tr("LR: {name}").format(name=layer.name()), layer.id()),
         Content(MODEL, sharpened.format(model=model.label, scale=scale), model=model),
     ]
-    bases = {"bicubic": tr("Difference: SR \N{MINUS SIGN} bicubic")}
+    bases = {"bicubic": tr("SR \N{MINUS SIGN} bicubic (difference)")}
     if reference is not None:
         label = tr("HR: {name}").format(name=reference.name())
         found.append(Content(REFERENCE, label, reference.id()))
-        bases["reference"] = tr("Difference: SR \N{MINUS SIGN} HR")
+        bases["reference"] = tr("SR \N{MINUS SIGN} HR (difference)")
     for other in sorted(models, key=lambda choice: choice.key != "bicubic"):
         label = tr("Bicubic") if other.key == "bicubic" else tr("Model: {}").format(other.label)
         found.append(Content(f"model:{other.key}", label, model=other))

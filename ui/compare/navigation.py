@@ -48,6 +48,7 @@ class ViewLock(QObject):
             canvas.extentsChanged.connect(partial(self._follow_pane, canvas))
         utils.iface.mapCanvas().extentsChanged.connect(self._follow_main_map)
         QgsProject.instance().crsChanged.connect(self._change_crs)
+        QgsProject.instance().cleared.connect(self._change_crs)  # That sends no crsChanged.
         QgsProject.instance().readProject.connect(self._undo_reading)
         QgsProject.instance().writeProject.connect(self._undo_writing)
 

@@ -63,7 +63,7 @@ class Pane(QObject):
     def caption(self) -> str:
         label = str(self.choice.currentText())
         if self.picture is not None and self.picture.limit is not None:
-            text = tr("{label} (blue \N{MINUS SIGN}{limit:g}, red +{limit:g})")
+            text = tr("{label}: blue \N{MINUS SIGN}{limit:g}, red +{limit:g}")
             return text.format(label=label, limit=self.picture.limit)
         return tr("{label} (estimate)").format(label=label) if self.badge.text() else label
 

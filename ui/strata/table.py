@@ -27,7 +27,7 @@ class _Column(NamedTuple):
 
     @property
     def alignment(self) -> Any:
-        is_text = self.field in ("order", "model", "cv")
+        is_text = self.field in ("order", "model")
         side = Qt.AlignmentFlag.AlignLeft if is_text else Qt.AlignmentFlag.AlignRight
         return side | Qt.AlignmentFlag.AlignVCenter
 
@@ -41,7 +41,7 @@ def _columns() -> list[_Column]:
         _Column(tr("Mean"), "mean", "{mean:#.4g}"),
         _Column(tr("SD"), "deviation", "{deviation:#.3g}", tr("Standard deviation")),
         _Column(tr("n"), "n", "{n:,}", tr("Tiles")),
-        _Column(tr("CV"), "cv", " {cv_class} ({cv:.1f} %)", tr("The deviation over the mean")),
+        _Column(tr("CV"), "cv", "{cv_class} ({cv:.1f} %)", tr("The deviation over the mean")),
         _Column(tr("Gain, 95 %"), "gain_low", tr("{gain_low:+#.3g} to {gain_high:+#.3g}")),
     ]
 
