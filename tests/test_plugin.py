@@ -5,8 +5,10 @@ import os
 import subprocess
 import sys
 
+import pytest
 from in_docks import is_running
 from in_qgis import clean_profile
+from qgis.core import Qgis
 
 IN_THE_DESKTOP = """
 import json, os, sys, threading, traceback
@@ -65,8 +67,12 @@ def test_reloading_and_unloading_in_mid_request_leave_nothing(root, tmp_path):
     (plugins / "finescale").symlink_to(root)
     (tmp_path / "script.py").write_text(IN_THE_DESKTOP)
     (tmp_path / "temp").mkdir()
-    # The desktop starts only if DISPLAY is set, even to nothing.
-    environment.update(DISPLAY="", QT_QPA_PLATFORM="offscreen", TMPDIR=str(tmp_path / "temp"))
+    environment["TMPDIR"] = str(tmp_path / "temp")
+    if Qgis.versionInt() >= 34400:
+        # The desktop starts only if DISPLAY is set, even to nothing.
+        environment.update(DISPLAY="", QT_QPA_PLATFORM="offscreen")
+    elif not os.environ.get("DISPLAY"):
+        pytest.skip("the desktop of QGIS 3.40 crashes in its own start-up without a display")
     environment["FINESCALE_PYTHON"] = os.environ["FINESCALE_PYTHON"]
     command = ["qgis", "--nologo", "--noversioncheck", "--code", str(tmp_path / "script.py")]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=180)

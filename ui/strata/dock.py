@@ -19,7 +19,7 @@ from qgis.core import (
     QgsVectorLayerFeatureSource,
 )
 from qgis.PyQt.QtCore import Qt, pyqtSignal
-from qgis.PyQt.QtWidgets import QComboBox, QHBoxLayout, QMenu, QPushButton, QStackedWidget
+from qgis.PyQt.QtWidgets import QComboBox, QHBoxLayout, QMenu, QPushButton
 
 from ...core.jobs.preview import ReadStrata, StrataFigures, WriteStrata
 from ...core.jobs.values import VectorInput
@@ -128,17 +128,16 @@ class StrataDock(Dock):
         last.addWidget(self.tile_text, 1)
         last.addWidget(self.export_button)
         self.results.layout().addLayout(last)
-        self._pages = QStackedWidget()
-        self._pages.addWidget(self.notice)
-        self._pages.addWidget(self.results)
         self.body.addWidget(self.inputs)
         self.body.addLayout(first)
         self.body.addWidget(self.task)
-        self.body.addWidget(self._pages, 1)
+        self.body.addWidget(self.notice, 1)
+        self.body.addWidget(self.results, 1)
 
     def _say(self, text: str) -> None:
         self.notice.setText(text)
-        self._pages.setCurrentWidget(self.notice)
+        self.results.hide()
+        self.notice.show()
 
     def _show_figures(self, new: QgsVectorLayer | None, figures: StrataFigures) -> None:
         if new is not None:
@@ -146,8 +145,9 @@ class StrataDock(Dock):
         caveat = tr("A self-check measures one scale coarser than the real job.")
         self.results.caveat = caveat if figures.is_selfcheck else ""
         self.results.show_rows(figures.rows, self._view)
-        self._pages.setCurrentWidget(self.results)
         self.inputs.setCollapsed(True)
+        self.notice.hide()
+        self.results.show()
 
     def _enable(self) -> None:
         ready, row = self.banner.has_engine and not self.task.is_busy, self.results.focus
