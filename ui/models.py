@@ -16,12 +16,20 @@ from .widgets import refill, shrinkable
 _, _SCALE, _USUAL_SCALE = next(field for field in declared(Superresolve) if field[0] == "scale")
 
 
+class _ModelBox(QComboBox):
+    opening = pyqtSignal()
+
+    def showPopup(self) -> None:
+        self.opening.emit()
+        super().showPopup()
+
+
 class ModelField(QWidget):
     changed = pyqtSignal()
 
     def __init__(self) -> None:
         super().__init__()
-        self.box, self.scale_box = shrinkable(QComboBox()), QSpinBox()
+        self.box, self.scale_box = shrinkable(_ModelBox()), QSpinBox()
         self.box.setToolTip(tr("Finescale's models, and the files in the model folder (Options)"))
         self.scale_box.setRange(int(_SCALE.minimum or 0), int(_SCALE.maximum or 0))
         self.scale_box.setPrefix("\N{MULTIPLICATION SIGN}")
@@ -36,6 +44,7 @@ class ModelField(QWidget):
         self.setFocusProxy(self.box)
         self.restore({})
         self.box.currentIndexChanged.connect(self.changed)
+        self.box.opening.connect(self.reload)
         self.scale_box.valueChanged.connect(self.changed)
 
     @property

@@ -95,3 +95,16 @@ def test_the_device_option_reaches_the_engine(showing, host):
     set_options(host, device="cpu")
     settle(showing)
     assert showing.stage.panes[1].picture is not None
+
+
+def test_a_new_model_file_is_listed_when_the_list_opens(showing, host, tmp_path):
+    set_options(host, folder=tmp_path)
+    settle(showing)
+    box, picture = showing.controls.model_field.box, showing.stage.panes[1].picture
+    (tmp_path / "new.onnx").touch()
+    box.showPopup()
+    box.hidePopup()
+    settle(showing)
+    assert box.findText("new.onnx") >= 0
+    assert box.currentText() == "fast"
+    assert showing.stage.panes[1].picture is picture
