@@ -1,5 +1,6 @@
 """A window for the docks in a QGIS without its desktop, and ways to use them as a person would."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -8,7 +9,8 @@ from in_qgis import wait_until
 from osgeo import gdal
 from qgis.core import QgsApplication, QgsPointXY, QgsProject, QgsRasterLayer
 from qgis.gui import QgsMapCanvas, QgsMessageBar
-from qgis.PyQt.QtCore import QEvent, QPointF, QSize, Qt
+from qgis.PyQt import sip
+from qgis.PyQt.QtCore import QEvent, QPointF, QSize, Qt, QThreadPool
 from qgis.PyQt.QtGui import QImage, QMouseEvent
 from qgis.PyQt.QtTest import QTest
 from qgis.PyQt.QtWidgets import QFileDialog, QLineEdit, QMainWindow
@@ -33,6 +35,15 @@ class Interface:
         self.unregisterOptionsWidgetFactory = self.factories.remove
         QgsProject.instance().crsChanged.connect(self._follow_crs)
         self.window.show()
+
+    def close(self):
+        """Free every widget and layer now. At Python's exit, QGIS itself may be gone first."""
+        QgsProject.instance().crsChanged.disconnect(self._follow_crs)
+        sip.delete(self.bar)
+        sip.delete(self.window)
+        gc.collect()
+        QgsApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+        QThreadPool.globalInstance().waitForDone()
 
     def _follow_crs(self):
         self.canvas.setDestinationCrs(QgsProject.instance().crs())

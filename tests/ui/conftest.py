@@ -10,7 +10,9 @@ from qgis.core import QgsSettings
 
 @pytest.fixture(scope="session")
 def window(qgis_app):  # noqa: F811
-    return Interface()
+    made = Interface()
+    yield made
+    made.close()
 
 
 @pytest.fixture(autouse=True)
