@@ -63,6 +63,8 @@ class EvaluateResult:
     gain_db: float | None = declare(Kind.NUMBER, "Gain over bicubic (dB)")
     data_range: float = declare(Kind.NUMBER, "Data range")
     shift_pixels: float | None = declare(Kind.NUMBER, "Shift against the reference (pixels)")
+    lpips: float | None = declare(Kind.NUMBER, "LPIPS")
+    niqe: float | None = declare(Kind.NUMBER, "NIQE")
     output: str | None = declare(Kind.VECTOR_OUTPUT, "Scored tiles")
     summary: str | None = declare(Kind.FILE_OUTPUT, "Summary")
     report: str | None = declare(Kind.REPORT_OUTPUT, "Report")
@@ -123,6 +125,27 @@ class Evaluate(Job):
         None,
         many=True,
         parent="reference",
+        advanced=True,
+    )
+    lpips: bool = declare(
+        Kind.BOOLEAN,
+        "LPIPS",
+        "How different the images look. It needs the extra 'research', and downloads VGG16 once.",
+        False,
+        advanced=True,
+    )
+    niqe: bool = declare(
+        Kind.BOOLEAN,
+        "NIQE",
+        "How natural each image looks by itself. It is not comparable with published scores.",
+        False,
+        advanced=True,
+    )
+    features_file: str | None = declare(
+        Kind.FILE,
+        "VGG16 file for LPIPS",
+        "Its weights as safetensors, instead of the download.",
+        None,
         advanced=True,
     )
     output: str | None = _output_field()

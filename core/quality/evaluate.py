@@ -15,6 +15,7 @@ from .comparison import Comparison, Settings, compare
 from .consistency import consistency
 from .names import distinct_names
 from .outcome import Outcome, tiles_for
+from .perceptual import load_lpips, perceptual_scores
 from .scoring import defined, score_tiles
 
 MOST_MODELS = 12
@@ -28,6 +29,7 @@ def evaluate(job: Evaluate, feedback: Feedback) -> EvaluateResult:
         given = [*job.input, *filter(None, [job.low_res]), job.reference]
         files = [stack.enter_context(open_raster(raster)) for raster in given]
         check_destinations(job, [name for file in files for name in file.files])
+        lpips = load_lpips(job.features_file, feedback) if job.lpips else None
         feedback.progress(0.0, "Matching the rasters")
         settings = Settings(job.coregister, job.fit, job.data_range, job.reference_bands)
         low = files[-2] if job.low_res else None
@@ -40,8 +42,9 @@ def evaluate(job: Evaluate, feedback: Feedback) -> EvaluateResult:
         warnings = caveats(comparison, scoring, len(tiles))
         for warning in warnings:
             feedback.warn(warning)
-        wanted = job.summary or job.report
-        outcome = Outcome(comparison, scoring, _more(comparison, feedback) if wanted else {})
+        more = _more(comparison, feedback) if job.summary or job.report else {}
+        looks = perceptual_scores(comparison, lpips, job.niqe, feedback)
+        outcome = Outcome(comparison, scoring, {m: more.get(m, {}) | looks[m] for m in looks})
         report = None
         if job.report:
             from .report import evaluation_report
@@ -58,6 +61,8 @@ def evaluate(job: Evaluate, feedback: Feedback) -> EvaluateResult:
         scoring.gain_db(names[0]),
         comparison.data_range,
         None if shift is None else shift.length,
+        defined(looks[names[0]].get("lpips", math.nan)),
+        defined(looks[names[0]].get("niqe", math.nan)),
         *outcome.write(job, report, feedback),
     )
 

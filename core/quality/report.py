@@ -29,6 +29,7 @@ def evaluation_report(outcome: Outcome, steps: list[str], warnings: list[str]) -
     if comparison.low is not None:
         tables = [_detail_table(outcome), _consistency_table(outcome)]
         sections.append(Section("Is the detail real?", tables))
+    sections += _perceptual_sections(outcome)
     fits = [_fit_table(outcome)] if comparison.lines else []
     sections.append(Section("Method", [" ".join(steps), *fits, _METHOD]))
     used = ["co-registration"] * (comparison.moved is not None) + ["a linear fit"] * bool(fits)
@@ -153,6 +154,18 @@ def _consistency_table(outcome: Outcome) -> Table:
     )
     columns = ["Model", "Mean difference", "Spectral angle (radians)", "Shift (input pixels)"]
     return Table(caption, columns, rows)
+
+
+def _perceptual_sections(outcome: Outcome) -> list[Section]:
+    labels = {"lpips": "LPIPS", "niqe": "NIQE", "niqe_of_reference": "NIQE of the reference"}
+    names = [name for name in labels if any(name in own for own in outcome.more.values())]
+    rows = [[model, *(own[name] for name in names)] for model, own in outcome.more.items()]
+    caption = (
+        "Lower is better. LPIPS is how different a result looks from the reference. NIQE is how "
+        "unlike Finescale's training imagery it looks, and is not comparable with published scores."
+    )
+    table = Table(caption, ["Model", *(labels[name] for name in names)], rows)
+    return [Section("How it looks", [table])] if names else []
 
 
 def _fit_table(outcome: Outcome) -> Table:

@@ -16,6 +16,7 @@ from ..jobs.quality import AS_GOOD_DB, METRICS
 from ..strata.classes import class_names
 from ..strata.statistics import Difference, kruskal_wallis
 from ..vector.features import Features
+from . import perceptual
 from .correctness import SHARES
 from .scoring import BASELINE_ENDING, gain
 
@@ -26,6 +27,7 @@ _CV_CLASSES = ((10, "low"), (20, "moderate"), (30, "high"))
 _BLOCKS_PER_AXIS = 8
 _MOST_FOR_NORMALITY = 5000
 _WHY_UNDEFINED = {
+    **perceptual.NEEDS,
     "ssim": "SSIM needs 11 x 11 valid pixels",
     "sam": "SAM needs two bands that are not both 0",
     **dict.fromkeys(SHARES, "no detail to judge"),

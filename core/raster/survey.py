@@ -34,6 +34,11 @@ class Ground:
         whole = self.window.height * self.window.width
         return whole if self.valid is None else int(np.count_nonzero(self.valid))
 
+    @property
+    def mask(self) -> NDArray[np.bool_]:
+        """`valid`, as an array in every case."""
+        return np.ones(self.window.shape, bool) if self.valid is None else self.valid
+
     def pixels(self, place: int) -> NDArray[Any]:
         """Return the valid pixels of one raster, as (bands, pixels)."""
         image = self.images[place]
