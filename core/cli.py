@@ -55,7 +55,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     terminal = _Terminal()
     try:
-        result = engine.run(JOBS[fields.pop("job")](**fields), terminal)
+        job = JOBS[fields.pop("job")]
+        result = engine.run(job(**_with_lists_shared(job, fields)), terminal)
     except KeyboardInterrupt:
         terminal.info(str(CancelledError()))
         return 130
@@ -65,6 +66,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     terminal.clear()
     sys.stdout.write(json.dumps(asdict(result)) + "\n")
     return 0
+
+
+def _with_lists_shared(job: type[Job], fields: dict[str, Any]) -> dict[str, Any]:
+    """Where two lists follow each other, give each half of the values; argparse gives one all."""
+    lists = [name for name, kind, default in declared(job) if kind.many and default is MISSING]
+    if len(lists) != 2:
+        return fields
+    values = [value for name in lists for value in fields[name]]
+    half = len(values) // 2
+    return {**fields, **dict(zip(lists, (values[:half], values[half:])))}
 
 
 def _parser() -> argparse.ArgumentParser:

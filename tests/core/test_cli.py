@@ -30,6 +30,13 @@ def test_it_gives_the_pixels_of_the_python_api(sample, tmp_path):
     assert np.array_equal(read(json.loads(done.stdout)["output"]), read(expected.output))
 
 
+def test_two_lists_share_their_values_evenly(tmp_path):
+    sources = [write(tmp_path / f"{n}.tif", imagery(30, 30) * n) for n in (1, 2)]
+    results = [finescale.superresolve(s, s.with_stem(f"fine{s.stem}")).output for s in sources]
+    done = finished("radiometry", *results, *sources)
+    assert abs(json.loads(done.stdout)["bias_percent"]) < 0.1
+
+
 def test_an_error_is_one_line(sample, tmp_path):
     done = finished("superresolve", sample, tmp_path / "a.tif", "--bands", 7)
     assert (done.returncode, done.stdout) == (1, "")
