@@ -9,10 +9,12 @@ import argparse
 import csv
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
+from scipy.ndimage import gaussian_filter
 
 from ..jobs.values import RasterInput
 from ..networks.devices import pick_device
@@ -42,6 +44,9 @@ HELD_BACK = frozenset(
 
 _STEPS = 40_000
 _FINE_TUNING_SHARE = 0.12
+_SOFTNESS = (0.6, 1.1)
+"""Blurs, in fine pixels, of further copies for x2. Much drone imagery is that soft, and at x2 its
+own softness looks like a sensor's blur: without these the model oversharpens it."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -54,30 +59,36 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options.checkpoints.mkdir(parents=True, exist_ok=True)
     keep_freed_memory()
 
-    files = sorted(options.folder.glob("*.tif"))
-    scenes = [_scene(file) for file in files]
-    credit = _credits(options.folder)
     torch.manual_seed(0)
     first = None
     for scale in sorted(LEARNED_SCALES, reverse=True):
-        network = FastNet(scale)
-        recipe, steps = RECIPES["fast"], options.steps
-        if first is None:
-            first = network
-        else:
-            shared = {k: v for k, v in first.state_dict().items() if not k.startswith("texture")}
-            network.load_state_dict(shared, strict=False)
-            steps = max(round(options.steps * _FINE_TUNING_SHARE), 1)
-            recipe = recipe.with_rate(recipe.descent.rate * 0.7)
-        _fit(network, scenes, recipe, steps, options.checkpoints / f"fast_x{scale}.checkpoint")
-        path = options.output / shipped_file("fast", scale).name
-        save_model(path, network, "fast", credit, f"{len(files)} images; {steps} steps; {recipe}")
+        network = learn(scale, first, options)
+        first = first or network
+
+
+def learn(scale: int, first: FastNet | None, options: argparse.Namespace) -> FastNet:
+    """Train one scale from scratch, or else fine-tune it from `first`, and write its file."""
+    files = sorted(options.folder.glob("*.tif"))
+    network, recipe, steps = FastNet(scale), RECIPES["fast"], options.steps
+    if first is not None:
+        shared = {k: v for k, v in first.state_dict().items() if not k.startswith("texture")}
+        network.load_state_dict(shared, strict=False)
+        steps = max(round(steps * _FINE_TUNING_SHARE), 1)
+        recipe = recipe.with_rate(recipe.descent.rate * 0.7)
+    checkpoint = options.checkpoints / f"fast_x{scale}.checkpoint"
+    _fit(network, [_scene(file) for file in files], recipe, steps, checkpoint)
+    path = options.output / shipped_file("fast", scale).name
+    training = f"{len(files)} images; {steps} steps; {recipe}"
+    save_model(path, network, "fast", _credits(options.folder), training)
+    return network
 
 
 def _fit(
     network: FastNet, scenes: list[Scene], recipe: Recipe, steps: int, checkpoint: Path
 ) -> None:
     training = [scene for scene in scenes if scene.place not in HELD_BACK]
+    if network.scale == 2:
+        training += [_softened(scene, sigma) for sigma in _SOFTNESS for scene in training]
     training += [scene.reduced(2) for scene in training]
     held_back = [scene for scene in scenes if scene.place in HELD_BACK]
     validation = PairSampler(held_back, network.scale, network.bands, 48)
@@ -106,6 +117,10 @@ def gain_over_bicubic(network: FastNet, batch: Batch) -> float:
         estimate = run_network(network, coarse, sharpness, valid)
     errors = relative_error(estimate, fine, valid, bicubic + 1e-9)
     return float(-10 * errors.clamp(min=1e-9).log10().mean())
+
+
+def _softened(scene: Scene, sigma: float) -> Scene:
+    return replace(scene, pixels=gaussian_filter(scene.pixels, (0, sigma, sigma)))
 
 
 def _scene(file: Path) -> Scene:
