@@ -14,7 +14,7 @@ from ..networks.needs import TRAINING_STRETCH
 from ..superres.figures import Block, Figures
 from ..superres.interpolation import cubic_matrix
 from ..superres.stretch import Stretch
-from .pairs import Batch
+from .pairs import Batch, bicubic_error
 
 MARGIN = 8
 """Coarse pixels around a chip that a network sees when it is scored, but never in training."""
@@ -81,7 +81,7 @@ class ChipSampler:
     def batch(self, count: int, rng: np.random.Generator) -> Batch:
         pairs = [self._pair(rng) for _ in range(count)]
         coarse, sharpness, fine = (np.stack(side) for side in zip(*pairs))
-        error = np.square(self._cubic @ coarse @ self._cubic.T - fine).mean(axis=(2, 3))
+        error = bicubic_error(self._cubic, coarse, fine)
         return Batch(coarse, sharpness.astype(np.float32), np.ones(coarse.shape, bool), fine, error)
 
     def _pair(self, rng: np.random.Generator) -> tuple[Image, float, Image]:

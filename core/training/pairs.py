@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -62,13 +63,16 @@ class PairSampler:
         self._cubic = cubic_matrix(size, scale).astype(np.float32)
         self._scenes = [s for s in scenes if min(s.pixels.shape[1:]) >= size * scale]
         self._figures = [s.figures or figures_by_blur([s], scale) for s in self._scenes]
+        self._told = lru_cache(maxsize=20_000)(self._figures_of)
         self._chances = _chances_by_place(self._scenes)
 
     def batch(self, count: int, rng: np.random.Generator, mtf: float | None = None) -> Batch:
         """Draw `count` pairs: clean ones at `mtf`, or else with varied blur, noise and gaps."""
-        pairs = [self._pair(rng, mtf) for _ in range(count)]
-        coarse, sharpness, fine = (np.stack(side) for side in zip(*pairs))
-        error = np.square(self._cubic @ coarse @ self._cubic.T - fine).mean(axis=(2, 3))
+        side = self._size * self._scale
+        fine = np.empty((count, self._bands, side, side), np.float32)
+        pairs = [self._pair(rng, mtf, out) for out in fine]
+        coarse, sharpness = (np.stack(part) for part in zip(*pairs))
+        error = bicubic_error(self._cubic, coarse, fine)
         valid = np.ones(coarse.shape, bool)
         if mtf is None:
             sharpness += rng.normal(0, _SHARPNESS_JITTER, count)
@@ -77,16 +81,17 @@ class PairSampler:
         return Batch(coarse, sharpness.astype(np.float32), valid, fine, error)
 
     def _pair(
-        self, rng: np.random.Generator, mtf: float | None
-    ) -> tuple[NDArray[np.float32], float, NDArray[np.float32]]:
+        self, rng: np.random.Generator, mtf: float | None, out: NDArray[np.float32]
+    ) -> tuple[NDArray[np.float32], float]:
+        """Return the coarse patch and its sharpness, and write the fine one to `out`."""
         index, fine = self._patch(rng)
         scene = self._scenes[index]
         order = np.resize(rng.permutation(len(fine)), self._bands)
-        figures = [measured.select(order) for measured in self._figures[index]]
+        sharpnesses, step = self._told(index, order.tobytes())
 
         blur = _random_mtf(rng) if mtf is None else mtf
-        sharpness = float(np.interp(blur, _MEASURED_BLURS, [f.sharpness for f in figures]))
-        fine, step = fine[order], figures[-1].steps[:, None, None].astype(np.float32)
+        sharpness = float(np.interp(blur, _MEASURED_BLURS, sharpnesses))
+        fine = fine[order]
         sensor = sensor_matrix(self._size, self._scale, blur, self._margin).astype(np.float32)
         coarse = sensor @ fine @ sensor.T
         if mtf is None and rng.random() < _NOISY_SHARE:
@@ -96,7 +101,14 @@ class PairSampler:
             coarse = np.rint(coarse)
         inner = slice(self._margin, -self._margin)
         centre = coarse.mean(axis=(1, 2), keepdims=True)
-        return (coarse - centre) / step, sharpness, (fine[:, inner, inner] - centre) / step
+        np.subtract(fine[:, inner, inner], centre, out=out)
+        out /= step
+        return (coarse - centre) / step, sharpness
+
+    def _figures_of(self, index: int, order: bytes) -> tuple[list[float], NDArray[np.float32]]:
+        """Return a scene's sharpness at each measured blur, and its steps, for these bands."""
+        figures = [measured.select(np.frombuffer(order, int)) for measured in self._figures[index]]
+        return [f.sharpness for f in figures], figures[-1].steps[:, None, None].astype(np.float32)
 
     def _patch(self, rng: np.random.Generator) -> tuple[int, NDArray[np.float32]]:
         """Return a wholly valid patch with its margin, mirrored where the scene ends."""
@@ -110,12 +122,26 @@ class PairSampler:
                 stop = start + side + 2 * self._margin
                 spans.append(slice(max(start, 0), stop))
                 pads.append((max(-start, 0), max(stop - length, 0)))
-            patch = np.pad(pixels[tuple(spans)], pads, mode="symmetric")
+            patch = pixels[tuple(spans)]
+            if any(map(any, pads)):
+                patch = np.pad(patch, pads, mode="symmetric")
             if np.isfinite(patch).all():
                 break
         if rng.random() < 0.5:
             patch = patch.swapaxes(1, 2)
         return index, patch[:, :: rng.choice((1, -1)), :: rng.choice((1, -1))]
+
+
+def bicubic_error(
+    cubic: NDArray[np.float32], coarse: NDArray[np.float32], fine: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    """Return the mean squared error of each pair and band, a pair at a time to stay in cache."""
+    errors = np.empty(coarse.shape[:2], np.float32)
+    for small, truth, out in zip(coarse, fine, errors):
+        error = cubic @ small @ cubic.T
+        error -= truth
+        np.square(error, out=error).mean(axis=(1, 2), out=out)
+    return errors
 
 
 def figures_by_blur(pieces: Sequence[Scene], scale: int) -> list[Figures]:
