@@ -20,9 +20,10 @@ from ..quality.metrics import error_maps, metrics_of
 from ..quality.outcome import Outcome
 from ..quality.scoring import Scoring, model_endings, score_fields
 from ..quality.summary import ALL
-from ..training.chips import Chip, Image
+from ..training.chips import Chip
 from ..training.describing import parameter_count
 from ..training.learner import mixed_precision
+from ..training.pairs import Image
 from ..training.split import TEST
 from ..training.validation import restored
 from .study import ACROSS, TRANSFER, WITHIN, Study

@@ -14,12 +14,10 @@ from ..networks.needs import TRAINING_STRETCH
 from ..superres.figures import Block, Figures
 from ..superres.interpolation import cubic_matrix
 from ..superres.stretch import Stretch
-from .pairs import Batch, bicubic_error
+from .pairs import Batch, Image, bicubic_error, by_torch
 
 MARGIN = 8
 """Coarse pixels around a chip that a network sees when it is scored, but never in training."""
-
-Image = NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +79,7 @@ class ChipSampler:
     def batch(self, count: int, rng: np.random.Generator) -> Batch:
         pairs = [self._pair(rng) for _ in range(count)]
         coarse, sharpness, fine = (np.stack(side) for side in zip(*pairs))
-        error = bicubic_error(self._cubic, coarse, fine)
+        error = bicubic_error(self._cubic, coarse, fine, by_torch)
         return Batch(coarse, sharpness.astype(np.float32), np.ones(coarse.shape, bool), fine, error)
 
     def _pair(self, rng: np.random.Generator) -> tuple[Image, float, Image]:

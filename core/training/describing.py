@@ -9,8 +9,9 @@ from torch import nn
 from ..raster.patch import repeat_pixels
 from ..reports.gallery import Row
 from ..reports.wording import listed
-from .chips import Chip, Image
+from .chips import Chip
 from .losses import Features
+from .pairs import Image
 from .recipes import Recipe
 
 _SHOWN_PIXELS = 128

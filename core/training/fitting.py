@@ -17,7 +17,7 @@ from .chips import Chip, ChipSampler
 from .learner import Learner
 from .loop import Budget, Sampler, Training
 from .losses import Features
-from .pairs import PairSampler, Scene, figures_by_blur
+from .pairs import PairSampler, Scene, by_torch, figures_by_blur
 from .recipes import Recipe
 from .validation import Validation
 
@@ -74,4 +74,4 @@ class Lesson:
         for parts in places.values():
             figures = figures_by_blur(parts[:: len(parts) // _MEASURED_CHIPS + 1], network.scale)
             scenes += [replace(scene, figures=figures) for scene in parts]
-        return PairSampler(scenes, network.scale, network.bands, self.patch)
+        return PairSampler(scenes, network.scale, network.bands, self.patch, by_torch)

@@ -6,7 +6,7 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -122,7 +122,7 @@ class Training:
     def _spend(self, progress: Progress) -> None:
         run, budget = self.run, self.budget
         origin = time.monotonic() - run.seconds
-        with in_threads(self._batch, itertools.count(run.step), 1) as batches:
+        with self._batches() as batches:
             while budget.spent(run) < budget.total:
                 until = min(budget.spent(run) + budget.interval(self._pause), budget.total)
                 history = [(budget.spent(r) / budget.total, r.loss) for r in run.rounds]
@@ -133,6 +133,13 @@ class Training:
                     progress.advance(budget.spent(run) - before)
                 self._end_round(float(np.mean(losses)))
                 self._pause = time.monotonic() - origin - run.seconds
+
+    def _batches(self) -> AbstractContextManager[Iterator[Batch]]:
+        """Draw ahead in a thread while a GPU works. A CPU has no core to spare for that."""
+        steps = itertools.count(self.run.step)
+        if self.learner.device.type == "cpu":
+            return nullcontext(map(self._batch, steps))
+        return in_threads(self._batch, steps, 1)
 
     def _batch(self, step: int) -> Batch:
         return self.pairs.batch(self.learner.recipe.batch, np.random.default_rng((self.seed, step)))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from ..superres.degradation import BOX_MTF, reach, sensor_kernel, sensor_matrix
@@ -24,13 +25,30 @@ _MEASURED_BLURS = (_BLURRIEST, _TYPICAL, 0.45, BOX_MTF)
 _SHARPNESS_JITTER = 0.05
 """Keeps the network from knowing a scene by its sharpness."""
 
+Image = NDArray[np.float32]
+Resample = Callable[[Image, Image], Image]
+
+
+def by_numpy(matrix: Image, bands: Image) -> Image:
+    """Apply a matrix along both axes of each band, rounding as for the shipped weights."""
+    return matrix @ bands @ matrix.T
+
+
+def by_torch(matrix: Image, bands: Image) -> Image:
+    """Do the same without starting NumPy's threads.
+
+    Those and PyTorch's both spin as they wait, which makes training several times slower.
+    """
+    weights = torch.from_numpy(matrix)
+    return (weights @ torch.from_numpy(np.ascontiguousarray(bands)) @ weights.T).numpy()
+
 
 @dataclass(frozen=True)
 class Scene:
     """Fine imagery of one place, as (bands, rows, columns) with NaN where it is invalid."""
 
     place: str
-    pixels: NDArray[np.float32]
+    pixels: Image
     whole_numbers: bool
     figures: Sequence[Figures] | None = None
     """From `figures_by_blur`, for a piece of a larger scene. By default they are its own."""
@@ -47,17 +65,25 @@ class Scene:
 class Batch(NamedTuple):
     """Pairs in the units that the network works in, with bicubic's squared error per band."""
 
-    coarse: NDArray[np.float32]
-    sharpness: NDArray[np.float32]
+    coarse: Image
+    sharpness: Image
     valid: NDArray[np.bool_]
-    fine: NDArray[np.float32]
-    bicubic_error: NDArray[np.float32]
+    fine: Image
+    bicubic_error: Image
 
 
 class PairSampler:
     """Draws patches by place, flips them, shuffles their bands and degrades them."""
 
-    def __init__(self, scenes: Sequence[Scene], scale: int, bands: int, size: int) -> None:
+    def __init__(
+        self,
+        scenes: Sequence[Scene],
+        scale: int,
+        bands: int,
+        size: int,
+        resample: Resample = by_numpy,
+    ) -> None:
+        self._resample = resample
         self._scale, self._bands, self._size = scale, bands, size
         self._margin = reach(scale, _BLURRIEST)
         self._cubic = cubic_matrix(size, scale).astype(np.float32)
@@ -72,7 +98,7 @@ class PairSampler:
         fine = np.empty((count, self._bands, side, side), np.float32)
         pairs = [self._pair(rng, mtf, out) for out in fine]
         coarse, sharpness = (np.stack(part) for part in zip(*pairs))
-        error = bicubic_error(self._cubic, coarse, fine)
+        error = bicubic_error(self._cubic, coarse, fine, self._resample)
         valid = np.ones(coarse.shape, bool)
         if mtf is None:
             sharpness += rng.normal(0, _SHARPNESS_JITTER, count)
@@ -80,9 +106,7 @@ class PairSampler:
                 valid[index] = _gaps(coarse.shape[1:], rng)
         return Batch(coarse, sharpness.astype(np.float32), valid, fine, error)
 
-    def _pair(
-        self, rng: np.random.Generator, mtf: float | None, out: NDArray[np.float32]
-    ) -> tuple[NDArray[np.float32], float]:
+    def _pair(self, rng: np.random.Generator, mtf: float | None, out: Image) -> tuple[Image, float]:
         """Return the coarse patch and its sharpness, and write the fine one to `out`."""
         index, fine = self._patch(rng)
         scene = self._scenes[index]
@@ -93,7 +117,7 @@ class PairSampler:
         sharpness = float(np.interp(blur, _MEASURED_BLURS, sharpnesses))
         fine = fine[order]
         sensor = sensor_matrix(self._size, self._scale, blur, self._margin).astype(np.float32)
-        coarse = sensor @ fine @ sensor.T
+        coarse = self._resample(sensor, fine)
         if mtf is None and rng.random() < _NOISY_SHARE:
             noise = rng.standard_normal((len(scene.pixels), *coarse.shape[1:]), np.float32)
             coarse += noise[order] * step * rng.uniform(0, 0.12)
@@ -105,12 +129,12 @@ class PairSampler:
         out /= step
         return (coarse - centre) / step, sharpness
 
-    def _figures_of(self, index: int, order: bytes) -> tuple[list[float], NDArray[np.float32]]:
+    def _figures_of(self, index: int, order: bytes) -> tuple[list[float], Image]:
         """Return a scene's sharpness at each measured blur, and its steps, for these bands."""
         figures = [measured.select(np.frombuffer(order, int)) for measured in self._figures[index]]
         return [f.sharpness for f in figures], figures[-1].steps[:, None, None].astype(np.float32)
 
-    def _patch(self, rng: np.random.Generator) -> tuple[int, NDArray[np.float32]]:
+    def _patch(self, rng: np.random.Generator) -> tuple[int, Image]:
         """Return a wholly valid patch with its margin, mirrored where the scene ends."""
         side = self._size * self._scale
         while True:
@@ -132,13 +156,11 @@ class PairSampler:
         return index, patch[:, :: rng.choice((1, -1)), :: rng.choice((1, -1))]
 
 
-def bicubic_error(
-    cubic: NDArray[np.float32], coarse: NDArray[np.float32], fine: NDArray[np.float32]
-) -> NDArray[np.float32]:
+def bicubic_error(cubic: Image, coarse: Image, fine: Image, resample: Resample = by_numpy) -> Image:
     """Return the mean squared error of each pair and band, a pair at a time to stay in cache."""
     errors = np.empty(coarse.shape[:2], np.float32)
     for small, truth, out in zip(coarse, fine, errors):
-        error = cubic @ small @ cubic.T
+        error = resample(cubic, small)
         error -= truth
         np.square(error, out=error).mean(axis=(1, 2), out=out)
     return errors

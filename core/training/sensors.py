@@ -21,7 +21,8 @@ from ..raster.regridded import onto
 from ..raster.survey import Ground, read_ground, survey
 from ..superres.resolved import SuperResolved
 from ..superres.upscaler import Bicubic
-from .chips import Chip, Image
+from .chips import Chip
+from .pairs import Image
 from .views import Views
 
 LEAST_CORRELATION = 0.6

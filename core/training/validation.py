@@ -11,10 +11,11 @@ import torch
 from ..jobs.feedback import Feedback
 from ..networks.base import Network
 from ..superres.interpolation import cubic_taps, enlarge
-from .chips import MARGIN, Chip, Image
+from .chips import MARGIN, Chip
 from .learner import Learner, mixed_precision, run_network
 from .loop import Score
 from .losses import content_loss
+from .pairs import Image
 
 _MOST_PIXELS = 100_000
 """Of coarse ground in one validation."""
