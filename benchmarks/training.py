@@ -1,0 +1,100 @@
+"""How much of training goes to loading data: `./dev engine python benchmarks/training.py`.
+
+Each architecture trains at its published size with its own recipe, on FINESCALE_DATA's imagery.
+Perceptual losses are left out, which shortens the steps and so raises the share.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from finescale.core.jobs.feedback import Feedback
+from finescale.core.jobs.training import ARCHITECTURES, Train
+from finescale.core.networks.devices import pick_device, use_threads
+from finescale.core.process import keep_freed_memory, thread_count
+from finescale.core.training.fitting import Lesson
+from finescale.core.training.gathering import gather
+from finescale.core.training.loop import Budget, Run, Sampler, Training
+from finescale.core.training.pairs import Batch
+from finescale.core.training.plan import plan_for
+
+TARGET = 0.1
+NOISE = 0.05
+"""A smaller share is lost in the noise of the loop's timing; the cost of drawing stands for it."""
+SECONDS = 2.5
+DEFAULT_SECONDS = Train.minutes * 60
+
+
+class Replayed:
+    """Hands out one batch again and again, so that loading costs nothing."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+
+    def batch(self, count: int, rng: np.random.Generator) -> Batch:
+        return self._batch
+
+
+def seconds_per_step(training: Training, pairs: Sampler, steps: int) -> float:
+    """Time the real loop up to its first validation."""
+    fresh = replace(training, pairs=pairs, budget=Budget(steps), run=Run())
+    seconds = fresh.finish().rounds[1].seconds
+    fresh.checkpoint.unlink()
+    return seconds / steps
+
+
+def measure(source: Path, architecture: str, folder: Path) -> float:
+    """Print one row, and return the share of a run of the default length that loading takes."""
+    job, feedback = Train(source, "unused", architecture=architecture, features="none"), Feedback()
+    started = time.perf_counter()
+    plan = plan_for(job, feedback)
+    ground = gather(plan.sources, 0, feedback, (0, 1))
+    network = plan.network.to(pick_device("auto"))
+    recipe = plan.recipe.with_rate(1e-6)
+    lesson = Lesson(network, recipe, None, ground.training, ground.validation[:1], False, 0)
+    training, _ = lesson.begin(Budget(1), folder / architecture, feedback)
+    reading = time.perf_counter() - started
+
+    drawing, learning, rng = [], [], np.random.default_rng(0)
+    while len(learning) < 3 or sum(learning[1:]) < SECONDS:
+        started = time.perf_counter()
+        batch = training.pairs.batch(recipe.batch, rng)
+        drawn = time.perf_counter()
+        training.learner.step(batch, 1.0, 1.0, 1.0)
+        drawing.append(drawn - started)
+        learning.append(time.perf_counter() - drawn)
+    draw, learn = np.mean(drawing[1:]), np.mean(learning[1:])
+    loading, in_loop = draw / (draw + learn), ""
+    if loading > NOISE:
+        samplers = training.pairs, Replayed(batch)
+        real, free = np.median(
+            [[seconds_per_step(training, s, 20) for s in samplers] for _ in range(3)], axis=0
+        )
+        loading, in_loop = (
+            max(1 - free / real, 0),
+            f"{real * 1000:.0f} against {free * 1000:.0f} ms",
+        )
+    share = (reading + DEFAULT_SECONDS * loading) / (reading + DEFAULT_SECONDS)
+    times = f"{reading:.1f} s | {draw * 1000:.1f} ms | {learn * 1000:.0f} ms"
+    print(f"| {architecture} | {times} | {in_loop} | {share:.1%} |", flush=True)
+    return float(share)
+
+
+def main() -> int:
+    source = Path(os.environ["FINESCALE_DATA"], "train", "sentinel2_virginia_shore_10m.tif")
+    keep_freed_memory()
+    use_threads(thread_count())
+    print("| Architecture | Reading | Drawing a batch | Learning from it | In the loop | Share |")
+    with tempfile.TemporaryDirectory() as folder:
+        shares = [measure(source, name, Path(folder)) for name in sys.argv[1:] or ARCHITECTURES]
+    print(f"The target is under {TARGET:.0%}; the worst is {max(shares):.1%}.")
+    return int(max(shares) >= TARGET)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
