@@ -28,6 +28,12 @@ from ..core.jobs.values import Extent
 from ..resources import tr
 from .vectors import VectorExchange
 
+_ANSWERS = {
+    **dict.fromkeys(("true", "yes", "on", "1"), True),
+    **dict.fromkeys(("false", "no", "off", "0"), False),
+}
+"""QGIS itself would take "no" for true."""
+
 
 class Arguments:
     """Reads one run's values. Whatever cannot be read as given is an error, never a default."""
@@ -66,7 +72,7 @@ class Arguments:
 
     def read(self, name: str, parameter: Parameter) -> Any:
         readers: dict[Kind, Callable[[], Any]] = {
-            Kind.BOOLEAN: lambda: self._as("Boolean", name),
+            Kind.BOOLEAN: lambda: _ANSWERS.get(str(self.raw(name)).lower(), self.raw(name)),
             Kind.INTEGER: lambda: _number(self.raw(name)),
             Kind.NUMBER: lambda: _number(self.raw(name)),
             Kind.BAND: lambda: self._items(name, parameter, _number),

@@ -60,7 +60,9 @@ def define(name: str, parameter: Parameter, default: Any) -> QgsProcessingParame
         "optional": default is None,
     }
     definition = _BUILDERS[parameter.kind](parameter, common)
-    definition.setHelp(tr(parameter.help))
+    # qgis_process lists choices with numbers, which would break when the list changes.
+    by_name = " " + tr("Give it by name, not by number.") if parameter.choices else ""
+    definition.setHelp(tr(parameter.help) + by_name)
     if parameter.advanced:
         definition.setFlags(definition.flags() | Qgis.ProcessingParameterFlag.Advanced)
     if parameter.kind in OUTPUT_KINDS:

@@ -29,7 +29,7 @@ from .patch import Patch
 from .windows import Window
 
 _STRICT = {"GDAL_ERROR_ON_LIBJPEG_WARNING": True, "VRT_SHARED_SOURCE": False}
-_CACHE_BYTES = (64 << 20, 512 << 20)
+_LEAST_CACHE, _MOST_CACHE = 24 << 20, 512 << 20
 _CACHED_ROWS = 300
 _FILL_WITNESSES = 8
 
@@ -44,10 +44,8 @@ def open_raster(given: RasterInput, earlier: FileRaster | None = None) -> Iterat
         stack.enter_context(rasterio.Env(**_STRICT))
         dataset = stack.enter_context(_open(given))
         _refuse_unusable(dataset, given.label)
-        row = dataset.width * sum(np.dtype(dtype).itemsize for dtype in dataset.dtypes)
-        wanted = row * (_CACHED_ROWS + dataset.block_shapes[0][0])
-        others = rasterio.env.getenv().get("GDAL_CACHEMAX", 0)
-        cache = int(np.clip(wanted + (others if isinstance(others, int) else 0), *_CACHE_BYTES))
+        others = rasterio.env.getenv().get("GDAL_CACHEMAX")
+        cache = min(_cache_bytes(dataset) + (others if isinstance(others, int) else 0), _MOST_CACHE)
         stack.enter_context(rasterio.Env(GDAL_CACHEMAX=cache))
         yield FileRaster(dataset, given) if earlier is None else earlier.reopened(dataset)
 
@@ -158,6 +156,15 @@ class FileRaster(Raster):
         ):
             return replace(band, colour="undefined")
         return band
+
+
+def _cache_bytes(dataset: DatasetReader) -> int:
+    """Small tiles are cheap to unpack again. Strips and large tiles are kept for a row of work."""
+    rows, columns = dataset.block_shapes[0]
+    if dataset.driver == "GTiff" and rows == columns <= 512:
+        return _LEAST_CACHE
+    row = dataset.width * sum(np.dtype(dtype).itemsize for dtype in dataset.dtypes)
+    return max(int(row * (_CACHED_ROWS + rows)), 2 * _LEAST_CACHE)
 
 
 def _open(given: RasterInput) -> DatasetReader:

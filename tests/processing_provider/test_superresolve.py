@@ -94,6 +94,7 @@ def test_qgis_process_fails_with_a_cause_and_no_traceback(scene, tmp_path, optio
         ({"MODEL": "best"}, "MODEL must be one of fast, bicubic"),
         ({"MODEL": 1}, "MODEL must be one of fast, bicubic"),
         ({"SCALE": 2.5}, "SCALE must be a whole number"),
+        ({"CONSERVE": "perhaps"}, "CONSERVE must be true or false"),
         ({"BANDS": [0]}, "has no band 0"),
         ({"BANDS": "red"}, "BANDS must be a band number"),
         ({"MODEL_FILE": __file__}, "is damaged or is not a safetensors file"),
