@@ -6,11 +6,11 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..jobs.errors import FinescaleError
-from ..jobs.job import Job
-from ..jobs.parameters import OUTPUT_KINDS, Kind, declared
-from ..outputs import _check_destination, refuse_overwriting
-from ..vector.features import driver_of
+from .jobs.errors import FinescaleError
+from .jobs.job import Job
+from .jobs.parameters import OUTPUT_KINDS, Kind, declared
+from .outputs import check_destination, refuse_overwriting
+from .vector.features import driver_of
 
 
 def check_destinations(job: Job, raster_files: Iterable[str]) -> None:
@@ -32,7 +32,7 @@ def check_destinations(job: Job, raster_files: Iterable[str]) -> None:
         if kind is Kind.VECTOR_OUTPUT:
             driver_of(path)
         if kind is not Kind.FOLDER_OUTPUT:
-            _check_destination(Path(os.path.abspath(path)), 0)
+            check_destination(Path(os.path.abspath(path)), 0)
 
 
 def absolute(path: str | None) -> str | None:

@@ -34,7 +34,7 @@ def staged(
     to it: those written in that folder are published too, and those of an earlier output removed.
     """
     final = Path(os.path.abspath(output))
-    _check_destination(final, expected_bytes)
+    check_destination(final, expected_bytes)
     try:
         with scratch_folder(final.parent, feedback) as folder:
             draft = Path(folder, final.name)
@@ -57,7 +57,8 @@ def staged(
         raise FinescaleError(f"{final.name} cannot be written: {advice}.") from error
 
 
-def _check_destination(final: Path, expected_bytes: int) -> None:
+def check_destination(final: Path, expected_bytes: int) -> None:
+    """Refuse a file that cannot be written there."""
     if final.is_dir():
         raise FinescaleError(f"The output {final} is a folder; give the name of a file.")
     if not final.parent.is_dir():

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..destinations import absolute, check_destinations
 from ..jobs.errors import FinescaleError
 from ..jobs.feedback import Feedback
 from ..jobs.quality import BASELINE
@@ -19,7 +20,6 @@ from ..process import thread_count
 from ..raster.source import open_raster
 from ..reports.publish import publishing
 from ..scratch import scratch_folder
-from ..strata.destinations import absolute, check_destinations
 from ..training.choices import shipped_model
 from .report import experiment_report, findings_of, warnings_of
 from .results import Results

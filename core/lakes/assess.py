@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 import shapely
 
+from ..destinations import absolute, check_destinations
 from ..jobs.errors import FinescaleError
 from ..jobs.feedback import Feedback, Progress
 from ..jobs.lakes import AssessLakes, Assessment
 from ..jobs.values import VectorInput
 from ..reports.publish import publishing
-from ..strata.destinations import absolute, check_destinations
 from ..vector.features import Features, read_features, write_features
 from .assess_report import assessment_report
 from .common_ground import Placed, on_common_ground

@@ -5,13 +5,13 @@ from __future__ import annotations
 from contextlib import closing
 from dataclasses import replace
 
+from ..destinations import check_destinations
 from ..jobs.errors import FinescaleError
 from ..jobs.feedback import Feedback
 from ..jobs.lakes import Detection, DetectLakes
 from ..jobs.version import version
 from ..raster.base import Raster
 from ..raster.source import open_raster
-from ..strata.destinations import check_destinations
 from ..superres.catalogue import load_upscaler
 from ..superres.resolved import SuperResolved
 from ..vector.features import write_batches

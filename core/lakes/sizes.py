@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from ..destinations import absolute
 from ..jobs.errors import FinescaleError
 from ..jobs.feedback import Feedback, Progress
 from ..jobs.lakes import LakeSizes, SizeFit
 from ..jobs.values import VectorInput
 from ..outputs import refuse_overwriting
 from ..reports.page import write_report
-from ..strata.destinations import absolute
 from ..vector.features import Features
 from .area_table import field_areas, find_field, named_unit, read_table
 from .inventory import ESTIMATE_NOTE, Inventory, distinct, holds_estimates, single_lakes

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from contextlib import ExitStack
 
+from ..destinations import check_destinations
 from ..jobs.errors import FinescaleError
 from ..jobs.feedback import Feedback
 from ..jobs.quality import BASELINE, Evaluate, EvaluateResult
 from ..raster.source import open_raster
-from ..strata.destinations import check_destinations
 from .caveats import caveats, preparation
 from .comparison import Comparison, Settings, compare
 from .consistency import consistency

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..destinations import absolute
 from ..jobs.feedback import Feedback
 from ..jobs.quality import BASELINE, METRICS, Evaluate, Selfcheck
 from ..jobs.version import version
@@ -18,7 +19,6 @@ from ..raster.base import Raster
 from ..reports.page import Report
 from ..reports.publish import publishing
 from ..reports.tables import Table
-from ..strata.destinations import absolute
 from ..strata.layers import read_strata, write_tiles
 from ..strata.tiles import Tiles, grid_tiles, tile_shape
 from ..vector.features import Features

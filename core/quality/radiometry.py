@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from ..destinations import absolute, check_destinations
 from ..jobs.errors import FinescaleError
 from ..jobs.feedback import Feedback
 from ..jobs.quality import Radiometry, RadiometryResult
 from ..raster.source import open_raster
 from ..reports.publish import publishing
 from ..reports.tables import Table
-from ..strata.destinations import absolute, check_destinations
 from .band_figures import EVERY_SCENE, Row, across_scenes, scene_row
 from .histograms import tally_bands
 from .names import distinct_names

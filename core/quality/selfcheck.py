@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..destinations import check_destinations
 from ..jobs.errors import FinescaleError
 from ..jobs.feedback import Feedback
 from ..jobs.quality import AS_GOOD_DB, BASELINE, Selfcheck, SelfcheckResult
@@ -15,7 +16,6 @@ from ..raster.calibrated import Calibrated
 from ..raster.source import open_raster
 from ..raster.survey import survey
 from ..strata.classes import class_names
-from ..strata.destinations import check_destinations
 from ..strata.stratify import find_strata
 from ..strata.tiles import Tiles
 from ..superres.catalogue import load_upscaler

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 
+from ..destinations import absolute, check_destinations
 from ..jobs.feedback import Feedback
 from ..jobs.strata import MakeTiles, TilesResult
 from ..raster.source import open_raster
 from .chips import chip_folder, write_chips
-from .destinations import absolute, check_destinations
 from .layers import write_tiles
 from .placing import random_tiles, valid_grid
 from .tiles import tile_shape

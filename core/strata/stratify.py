@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..destinations import absolute, check_destinations
 from ..jobs.errors import FinescaleError
 from ..jobs.feedback import Feedback
 from ..jobs.strata import Stratify, StratifyResult
@@ -14,7 +15,6 @@ from ..raster.source import open_raster
 from ..reports.publish import publishing
 from .classes import classify
 from .describe import describe
-from .destinations import absolute, check_destinations
 from .layers import read_tiles, write_tiles
 from .method import Method, settle_method
 from .placing import refuse_no_tiles

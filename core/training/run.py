@@ -6,6 +6,7 @@ import copy
 import os
 from pathlib import Path
 
+from ..destinations import absolute, check_destinations
 from ..jobs.errors import FinescaleError
 from ..jobs.feedback import Feedback
 from ..jobs.training import Train, TrainResult
@@ -15,7 +16,6 @@ from ..outputs import staged
 from ..process import thread_count
 from ..reports.publish import publishing
 from ..reports.wording import counted
-from ..strata.destinations import absolute, check_destinations
 from ..superres.catalogue import WEIGHTS
 from .choices import band_names, features_of
 from .fitting import Lesson
