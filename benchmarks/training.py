@@ -40,9 +40,18 @@ class Replayed:
         return self._batch
 
 
+class Unbroken(Budget):
+    """Validates only at the end."""
+
+    def interval(self, pause: float) -> float:
+        return self.total
+
+
 def seconds_per_step(training: Training, pairs: Sampler, steps: int) -> float:
     """Time the real loop up to its first validation."""
-    fresh = replace(training, pairs=pairs, budget=Budget(steps), run=Run())
+    uses = training.uses if pairs is training.pairs else 1
+    budget = Unbroken(steps)
+    fresh = replace(training, pairs=pairs, budget=budget, run=Run(), uses=uses)
     seconds = fresh.finish().rounds[1].seconds
     fresh.checkpoint.unlink()
     return seconds / steps
@@ -73,7 +82,7 @@ def measure(source: Path, architecture: str, folder: Path) -> float:
     if loading > NOISE:
         samplers = training.pairs, Replayed(batch)
         real, free = np.median(
-            [[seconds_per_step(training, s, 20) for s in samplers] for _ in range(3)], axis=0
+            [[seconds_per_step(training, s, 64) for s in samplers] for _ in range(3)], axis=0
         )
         loading, in_loop = (
             max(1 - free / real, 0),

@@ -22,6 +22,8 @@ from .recipes import Recipe
 from .validation import Validation
 
 _MEASURED_CHIPS = 25
+_USES_OF_DEGRADED = 4
+"""Degrading each patch with its own blur takes a fifth as long as `fast` needs to learn from it."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,11 @@ class Lesson:
         learner = Learner(self.network, replace(self.recipe, patch=self.patch), self.features)
         check = Validation(learner, self.validation, feedback)
         pairs = self._sampler()
-        return Training(learner, pairs, check, budget, checkpoint, self.seed, feedback), check
+        uses = _USES_OF_DEGRADED if isinstance(pairs, PairSampler) else 1
+        training = Training(
+            learner, pairs, check, budget, checkpoint, self.seed, feedback, uses=uses
+        )
+        return training, check
 
     def _sampler(self) -> Sampler:
         """Within one sensor `fast` goes on seeing every blur, so that it stays fit for them all."""

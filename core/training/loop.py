@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -34,6 +35,9 @@ _DIVERGED = 1000
 class DivergedError(FinescaleError):
     def __init__(self, step: int) -> None:
         super().__init__(f"Training diverged at step {step:,}; set a lower RATE.")
+
+
+_REUSE_GAP = 16
 
 
 class Sampler(Protocol):
@@ -103,6 +107,8 @@ class Training:
     on_round: Callable[[Training], None] = lambda training: None
     run: Run = field(default_factory=Run)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
+    uses: int = 1
+    """How often each drawn batch is learned from, some steps apart and turned another way."""
 
     def finish(self, stage: str = "Training", span: tuple[float, float] = (0.0, 1.0)) -> Run:
         """Spend what is left of the budget. The network ends with its last weights."""
@@ -137,12 +143,19 @@ class Training:
     def _batches(self) -> AbstractContextManager[Iterator[Batch]]:
         """Draw ahead in a thread while a GPU works. A CPU has no core to spare for that."""
         steps = itertools.count(self.run.step)
-        if self.learner.device.type == "cpu":
-            return nullcontext(map(self._batch, steps))
-        return in_threads(self._batch, steps, 1)
+        draw = lru_cache(_REUSE_GAP if self.uses > 1 else 0)(self._draw)
 
-    def _batch(self, step: int) -> Batch:
-        return self.pairs.batch(self.learner.recipe.batch, np.random.default_rng((self.seed, step)))
+        def batch(step: int) -> Batch:
+            lap, place = divmod(step, _REUSE_GAP)
+            return draw(lap // self.uses * _REUSE_GAP + place).varied(lap % self.uses)
+
+        if self.learner.device.type == "cpu":
+            return nullcontext(map(batch, steps))
+        return in_threads(batch, steps, 1)
+
+    def _draw(self, number: int) -> Batch:
+        rng = np.random.default_rng((self.seed, number))
+        return self.pairs.batch(self.learner.recipe.batch, rng)
 
     def _step(self, batch: Batch, plateau: float) -> float:
         done, total = self.budget.spent(self.run), self.budget.total

@@ -71,6 +71,17 @@ class Batch(NamedTuple):
     fine: Image
     bicubic_error: Image
 
+    def varied(self, number: int) -> Batch:
+        """Return it with the bands moved on by `number`, and upside down if that is odd."""
+        if not number:
+            return self
+        order = np.roll(np.arange(self.coarse.shape[1]), number)
+        rows = slice(None, None, -1 if number % 2 else 1)
+        coarse, valid, fine = (
+            part[:, :, rows].take(order, axis=1) for part in (self.coarse, self.valid, self.fine)
+        )
+        return Batch(coarse, self.sharpness, valid, fine, self.bicubic_error[:, order])
+
 
 class PairSampler:
     """Draws patches by place, flips them, shuffles their bands and degrades them."""
