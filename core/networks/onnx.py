@@ -44,7 +44,7 @@ class OnnxRunner:
                 f"{trial.shape}, so it is no super-resolution model; choose another."
             )
 
-    def for_imagery(self, example: Image) -> Callable[[Image], Image]:
+    def for_imagery(self, example: Image, step: float) -> Callable[[Image], Image]:
         return self._run
 
     def _open(self, path: Path) -> None:

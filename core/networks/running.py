@@ -16,8 +16,9 @@ from .devices import as_memory_error, compute_type, pick_device, use_threads
 
 Image = NDArray[np.float32]
 
-_TOLERATED_NOISE = 0.03
-"""Rounding noise, in neighbour steps. Errors are half a step or more, so it costs under 0.02 dB."""
+_TOLERATED_NOISE = 0.045
+"""Rounding noise, in neighbour steps. On the training scenes `fast` errs by 0.7 steps or more, and
+beside that error this much noise costs under 0.02 dB."""
 
 
 class Runner(Protocol):
@@ -25,8 +26,11 @@ class Runner(Protocol):
     bands: int
     device: str
 
-    def for_imagery(self, example: Image) -> Callable[[Image], Image]:
-        """Return the network as a function of (bands, rows, columns), set up for such pixels."""
+    def for_imagery(self, example: Image, step: float) -> Callable[[Image], Image]:
+        """Return the network as a function of (bands, rows, columns), set up for such pixels.
+
+        `step` is the mean difference between neighbours in their whole scene.
+        """
 
 
 class TorchRunner:
@@ -42,17 +46,17 @@ class TorchRunner:
                 layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
         self._network = network
 
-    def for_imagery(self, example: Image) -> Callable[[Image], Image]:
-        reduced = compute_type(self._device) != torch.float32 and self._is_harmless(example)
+    def for_imagery(self, example: Image, step: float) -> Callable[[Image], Image]:
+        reduced = compute_type(self._device) != torch.float32 and self._is_harmless(example, step)
         return lambda pixels: self._run(pixels, reduced)
 
-    def _is_harmless(self, example: Image) -> bool:
+    def _is_harmless(self, example: Image, step: float) -> bool:
         try:
             noise = np.std(self._run(example, True) - self._run(example, False))
         except (RuntimeError, TypeError):
             # Some of others' networks mix types in ways that fail in reduced precision.
             return False
-        return bool(noise <= _TOLERATED_NOISE * np.abs(np.diff(example)).mean())
+        return bool(noise <= _TOLERATED_NOISE * step)
 
     def _run(self, pixels: Image, reduced: bool) -> Image:
         use_threads(thread_count())

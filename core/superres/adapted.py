@@ -38,7 +38,8 @@ class Adapted:
         top, left = (max(side - _EXAMPLE_SIDE, 0) // 2 for side in values.shape[1:])
         middle = np.s_[:, top : top + _EXAMPLE_SIDE, left : left + _EXAMPLE_SIDE]
         example = self._stretched(Patch(values[middle], valid[middle]))
-        self._network = runner.for_imagery(self._shown(example)[self._order])
+        step = float(np.mean(scene.figures.steps / self._stretch.span.ravel()))
+        self._network = runner.for_imagery(self._shown(example)[self._order], step)
 
     def run(self, patch: Patch) -> NDArray[Any]:
         """Return the patch enlarged, in its own units and band order."""
