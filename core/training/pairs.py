@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -77,9 +77,8 @@ class Batch(NamedTuple):
             return self
         order = np.roll(np.arange(self.coarse.shape[1]), number)
         rows = slice(None, None, -1 if number % 2 else 1)
-        coarse, valid, fine = (
-            part[:, :, rows].take(order, axis=1) for part in (self.coarse, self.valid, self.fine)
-        )
+        parts: tuple[NDArray[Any], ...] = self.coarse, self.valid, self.fine
+        coarse, valid, fine = (part[:, :, rows].take(order, axis=1) for part in parts)
         return Batch(coarse, self.sharpness, valid, fine, self.bicubic_error[:, order])
 
 
