@@ -45,8 +45,7 @@ class FinescalePlugin:
 def _forget_modules() -> None:
     """QGIS forgets only modules that an import statement named, and so not those discovered.
 
-    After a reload or an upgrade, those would be old code beside new. The package goes too:
-    QGIS would look for an attribute on it, and so make it import the Python API.
+    After a reload or an upgrade, those would be old code beside new.
     """
     for name in [name for name in sys.modules if name.partition(".")[0] == __package__]:
         del sys.modules[name]

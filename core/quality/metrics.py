@@ -16,8 +16,6 @@ from .similarity import REACH, similarity_map, whole_windows
 
 Maps = dict[str, NDArray[Any]]
 
-WINDOW_MAPS = ("windows", "similarity")
-"""The maps that hold a value for each SSIM window, and not for each pixel."""
 
 _TAIL_PERCENT = 0.1
 
