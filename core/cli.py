@@ -32,6 +32,16 @@ class _Terminal(Feedback):
 
     def __init__(self) -> None:
         self._live = sys.stderr.isatty()
+        self._interrupted = False
+
+    def interrupt(self, number: int, frame: object) -> None:
+        """Ask the job to stop where that is safe; asked again, stop it wherever it is."""
+        if self._interrupted:
+            raise KeyboardInterrupt
+        self._interrupted = True
+
+    def is_cancelled(self) -> bool:
+        return self._interrupted
 
     def progress(self, share: float, text: str) -> None:
         if self._live:
@@ -52,12 +62,13 @@ class _Terminal(Feedback):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one job, and print its result as JSON."""
     fields = vars(_parser().parse_args(arguments))
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     terminal = _Terminal()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, terminal.interrupt)
     try:
         job = JOBS[fields.pop("job")]
         result = engine.run(job(**_with_lists_shared(job, fields)), terminal)
-    except KeyboardInterrupt:
+    except (CancelledError, KeyboardInterrupt):
         terminal.info(str(CancelledError()))
         return 130
     except FinescaleError as error:

@@ -47,7 +47,9 @@ def open_raster(given: RasterInput, earlier: FileRaster | None = None) -> Iterat
         others = rasterio.env.getenv().get("GDAL_CACHEMAX")
         cache = min(_cache_bytes(dataset) + (others if isinstance(others, int) else 0), _MOST_CACHE)
         stack.enter_context(rasterio.Env(GDAL_CACHEMAX=cache))
-        yield FileRaster(dataset, given) if earlier is None else earlier.reopened(dataset)
+        raster = FileRaster(dataset, given) if earlier is None else earlier.reopened(dataset)
+        stack.callback(raster.close)
+        yield raster
 
 
 class FileRaster(Raster):
@@ -84,6 +86,11 @@ class FileRaster(Raster):
         )
         reserved = 0 if self._zero_fill and len(self.bands) == 1 else nodata
         self.encoding = Encoding(self._dtype, nodata, masked, reserved)
+
+    def close(self) -> None:
+        """Wait for any read: an interruption can leave a thread running, and GDAL would crash."""
+        with self._lock:
+            self._dataset.close()
 
     def reopened(self, dataset: DatasetReader) -> FileRaster:
         twin = copy.copy(self)
