@@ -40,6 +40,41 @@ class Feedback:
             raise CancelledError
 
 
+class ForwardingFeedback(Feedback):
+    """Passes everything on to `outer`, with progress scaled into `span`, a part of 0 to 1.
+
+    Subclass it to drop or change one kind of message.
+    """
+
+    def __init__(self, outer: Feedback, span: tuple[float, float] = (0.0, 1.0)) -> None:
+        self._outer, self._outer_span = outer, span
+
+    def progress(self, share: float, text: str) -> None:
+        """Forward the progress, scaled."""
+        start, end = self._outer_span
+        self._outer.progress(start + (end - start) * share, text)
+
+    def info(self, text: str) -> None:
+        """Forward the line."""
+        self._outer.info(text)
+
+    def warn(self, text: str) -> None:
+        """Forward the warning."""
+        self._outer.warn(text)
+
+    def scratch(self, folder: str) -> None:
+        """Forward the working folder."""
+        self._outer.scratch(folder)
+
+    def is_cancelled(self) -> bool:
+        """Return whether `outer` is cancelled."""
+        return self._outer.is_cancelled()
+
+    def check(self) -> None:
+        """Raise what `outer` raises."""
+        self._outer.check()
+
+
 class Progress:
     """Counts the work of one stage of a job, reports it with the time left, and checks for a
     cancel.

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..base.errors import CancelledError, FinescaleError, translate_errors, unexpected_error_message
-from ..base.feedback import Feedback
+from ..base.feedback import Feedback, ForwardingFeedback
 from ..io.outputs import explain_write_errors
 from ..jobs.lakes import DetectLakes
 from ..jobs.superres import Superresolve
@@ -81,31 +81,19 @@ Finished = tuple[int, Task, TaskResult]
 """A task that has ended, after its priority and before its result."""
 
 
-class TaskFeedback(Feedback):
-    """Collects warnings in a `TaskResult`; forwards progress, scratch folders and cancelling."""
+class TaskFeedback(ForwardingFeedback):
+    """Collects a task's warnings in `result`, and keeps its lines out of the log."""
 
-    def __init__(self, outer: Feedback) -> None:
-        self._outer, self.result = outer, TaskResult()
+    def __init__(self, outer: Feedback, span: tuple[float, float] = (0.0, 1.0)) -> None:
+        super().__init__(outer, span)
+        self.result = TaskResult()
 
-    def progress(self, share: float, text: str) -> None:
-        """Forward the progress."""
-        self._outer.progress(share, text)
+    def info(self, text: str) -> None:
+        """Drop the line."""
 
     def warn(self, text: str) -> None:
         """Keep the warning in `result`."""
         self.result.warnings.append(text)
-
-    def scratch(self, folder: str) -> None:
-        """Forward the scratch folder's path."""
-        self._outer.scratch(folder)
-
-    def is_cancelled(self) -> bool:
-        """Return whether the batch is cancelled."""
-        return self._outer.is_cancelled()
-
-    def check(self) -> None:
-        """Raise if the batch is cancelled."""
-        self._outer.check()
 
 
 @contextmanager
