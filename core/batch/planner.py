@@ -18,8 +18,9 @@ from ..raster.windows import Window
 from ..sources.fingerprint import digest
 from . import parts
 from .items import BatchItem, inspect_scene
+from .lake_layers import LAKES_TAG, lake_count
 from .output_index import RESULT_SUFFIXES, is_replaceable, read_fingerprint
-from .side_outputs import LAKES_TAG, SideOutputs, lake_count, remove_side_output
+from .side_outputs import SideOutputs, remove_side_output
 from .tasks import LakesTask, ModelId, SuperresolveTask, Task
 
 _Files = dict[str, Path]
@@ -131,6 +132,7 @@ class Planner:
         if self.job.threshold is None or self.job.index not in (AUTO, "nir"):
             settings["index"] = self.job.index
         key = digest(scene.fingerprint.key, settings)
+        output = self.side_outputs.lakes_with(scene.name, key) or output
         if lake_count(output, key) is None:
             self.inputs.check(output)
             settings |= {name: getattr(self.job, name) for name in _SCENE_SETTINGS}

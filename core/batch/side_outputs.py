@@ -4,27 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from ..io.outputs import explain_write_errors
 from . import parts
+from .lake_layers import batch_layers, is_edited, lake_count, remove_lakes
 from .output_index import FINGERPRINT_TAG, RESULT_SUFFIXES, numbered, read_fingerprint
 
-LAKES_TAG = "FINESCALE_BATCH_LAKES"
-
 _NAME = re.compile(r"(.*_x\d+)_(class_map|error|lakes)(_\d+)?\.(tif|vrt|gpkg)", re.DOTALL)
-_GEOPACKAGE_REGISTERS = (
-    "gpkg_metadata_reference",
-    "gpkg_extensions",
-    "gpkg_ogr_contents",
-    "gpkg_geometry_columns",
-    "gpkg_contents",
-)
 
 
 class SideOutputs:
@@ -40,46 +28,38 @@ class SideOutputs:
     def path(self, name: str, kind: str) -> Path:
         """Return where the class_map, error or lakes of the result `name` go.
 
-        That is NAME_KIND, with a number after it if a file that no batch made has that name.
+        That is NAME_KIND, with a number after it if the user made or edited a file of that name.
         """
         suffixes = (".gpkg",) if kind == "lakes" else RESULT_SUFFIXES
         for found_kind, path in self._found[name]:
-            if found_kind == kind and _made_for(path):
+            if found_kind == kind and _made_for(path) and not _has_edits(path):
                 return path.with_suffix(suffixes[0])
         stems = (f"{self._folder / stem}" for stem in numbered(f"{name}_{kind}"))
         free = (stem for stem in stems if not any(os.path.lexists(stem + s) for s in suffixes))
         return Path(next(free) + suffixes[0])
 
+    def lakes_with(self, name: str, key: str) -> Path | None:
+        """Return the result's GeoPackage whose lakes have this `LAKES_TAG`, edited or not."""
+        packages = (path for _, path in self._found[name] if path.suffix == ".gpkg")
+        return next((path for path in packages if lake_count(path, key) is not None), None)
+
     def outdated(self, name: str, key: str) -> list[Path]:
         """Return the side outputs of the result `name` whose `Fingerprint.key` is not `key`.
 
-        Files that no batch made are left out.
+        Files that no batch made, and lakes that the user has edited, are left out.
         """
-        return [path for _, path in self._found[name] if _made_for(path) not in (None, key)]
+        others = (path for _, path in self._found[name] if _made_for(path) not in (None, key))
+        return [path for path in others if not _has_edits(path)]
 
 
 def remove_side_output(path: Path) -> None:
     """Delete a batch's raster or lakes. A GeoPackage keeps any layers that the user has added."""
-    from ..io.vector.features import layer_names
-
     with explain_write_errors(path):
-        if path.suffix != ".gpkg":
+        if path.suffix == ".gpkg":
+            remove_lakes(path)
+        else:
             parts.remove_raster(path)
             parts.remove_parts(path)
-            return
-        ours = [info["layer_name"] for info in _batch_layers(path)]
-        if set(layer_names(path)) <= set(ours):
-            for ending in ("", "-wal", "-shm"):
-                Path(f"{path}{ending}").unlink(missing_ok=True)
-            return
-        for layer in ours:
-            _drop_layer(path, layer)
-
-
-def lake_count(path: Path, key: str) -> int | None:
-    """Return the number of lakes in a GeoPackage, or None unless their `LAKES_TAG` is `key`."""
-    ours = (info for info in _batch_layers(path) if info["layer_metadata"][LAKES_TAG] == key)
-    return next((int(info["features"]) for info in ours), None)
 
 
 def _made_for(path: Path) -> str | None:
@@ -87,28 +67,9 @@ def _made_for(path: Path) -> str | None:
     if path.suffix != ".gpkg":
         fingerprint = read_fingerprint(path)
         return fingerprint.key if fingerprint else None
-    tags = (info["layer_metadata"].get(FINGERPRINT_TAG, "") for info in _batch_layers(path))
+    tags = (info["layer_metadata"].get(FINGERPRINT_TAG, "") for info in batch_layers(path))
     return next((text.rpartition(" ")[2] for text in tags), None)
 
 
-def _batch_layers(path: Path) -> Iterator[dict[str, Any]]:
-    """Yield the description of each layer in a GeoPackage that a batch wrote."""
-    from pyogrio.errors import DataLayerError, DataSourceError
-
-    from ..io.vector.features import layer_info, layer_names
-
-    try:
-        layers = [layer_info(path, name) for name in layer_names(path)]
-    except (DataSourceError, DataLayerError):
-        return
-    yield from (info for info in layers if LAKES_TAG in (info["layer_metadata"] or {}))
-
-
-def _drop_layer(package: Path, layer: str) -> None:
-    """Remove one layer from a GeoPackage, in one transaction. Pyogrio cannot."""
-    with closing(sqlite3.connect(package)) as database, database:
-        tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
-        for table in (name for name in _GEOPACKAGE_REGISTERS if name in tables):
-            database.execute(f"DELETE FROM {table} WHERE table_name = ?", (layer,))  # nosec B608
-        for table in (f"rtree_{layer}_geom", layer):
-            database.execute('DROP TABLE IF EXISTS "{}"'.format(table.replace('"', '""')))
+def _has_edits(path: Path) -> bool:
+    return path.suffix == ".gpkg" and is_edited(path)

@@ -18,6 +18,7 @@ from ..models.catalogue import load_model
 from ..models.model import Model
 from ..raster.windows import Window
 from ..superres.run import superresolve
+from .lake_layers import mark_written
 
 
 class ModelId(NamedTuple):
@@ -63,6 +64,7 @@ class LakesTask(NamedTuple):
             return model() if scale == self.job.scale else load_model(name, file, scale, device)
 
         detect_lakes(self.job, feedback, self.tags, self.window, self.guided, load)
+        mark_written(Path(self.job.output))
 
 
 Task = SuperresolveTask | LakesTask

@@ -241,6 +241,21 @@ def test_layers_that_the_user_added_to_the_lakes_outlive_them(ponds, out):
     assert not list(out.glob("*lakes_2*"))
 
 
+@pytest.mark.parametrize("change", [{"conserve": True}, {"lakes": True, "threshold": 400}])
+def test_lakes_that_the_user_edited_are_neither_replaced_nor_removed(ponds, out, change):
+    options, package = {"lakes": True, "threshold": 300}, out / "ponds_x2_lakes.gpkg"
+    run(ponds, out, **options)
+    info, _, outlines, values = pyogrio.raw.read(package)
+    drawn = {"crs": info["crs"], "geometry_type": info["geometry_type"], "append": True}
+    pyogrio.raw.write(package, outlines, values, info["fields"], **drawn)
+    edited = package.read_bytes()
+    assert run(ponds, out, **options) == (0, 1)
+    assert summary_rows(out)[0]["lake_count"] == "2"
+    assert [run(ponds, out, **change) for _ in range(2)] == [(1, 0), (0, 1)]
+    assert package.read_bytes() == edited
+    assert summary_rows(out)[0]["lakes"] == ("ponds_x2_lakes_2.gpkg" if "lakes" in change else "")
+
+
 def test_a_result_that_the_batch_reads_is_not_replaced_or_removed(ponds, out, tmp_path):
     run(ponds, out, lakes=True)
     before = contents(out.glob("ponds*"))
