@@ -23,6 +23,8 @@ _MAX_VECTOR_POINTS = 1000
 _STYLE: dict[Any, Any] = {
     "font.size": 8.5,
     "axes.titlesize": 9,
+    # A fixed place spares measuring every axis again to place its title.
+    "axes.titley": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,

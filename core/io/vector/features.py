@@ -26,6 +26,9 @@ from ..reports.tables import escape_formula
 from .geopackage import add_layer
 from .paths import FOOTPRINT_SUFFIX, SHAPEFILE_SIDECARS, ogr_path
 
+MAX_FEATURES = 10_000_000
+"""The most features of a layer that is read. They are all held in memory."""
+
 _FOOTPRINT_KEY = "FINESCALE_FOOTPRINT"
 _IGNORED_WARNINGS = "'crs' was not provided|Normalized/laundered field name"
 _BATCH_SIZE = 20_000
@@ -94,7 +97,13 @@ def read_features(source: VectorInput, columns: Sequence[str] | None = None) -> 
                 f"{source.label} holds several layers ({', '.join(layers[:8])}); "
                 f"add {LAYER_SEPARATOR}NAME to its path."
             )
-        features = _read(source.source, source.layer or layers[0], columns=columns)
+        layer = source.layer or layers[0]
+        if (count := layer_info(source.source, layer)["features"]) > MAX_FEATURES:
+            raise FinescaleError(
+                f"{source.label} has {count:,} features, over the limit of {MAX_FEATURES:,}; "
+                "clip it to your area."
+            )
+        features = _read(source.source, layer, columns=columns)
     except (DataSourceError, DataLayerError, IndexError) as error:
         raise FinescaleError(
             f"{source.label} cannot be opened as a vector layer; check its path and layer name."

@@ -127,3 +127,10 @@ def test_reprojecting_there_and_back_keeps_the_place():
     assert shapely.bounds(degrees.geometries)[0, :2] == pytest.approx([-75, 36.1447], abs=1e-4)
     back = degrees.to_crs("EPSG:32618").geometries
     assert shapely.equals_exact(back, squares(1).geometries, 1e-6).all()
+
+
+def test_a_layer_over_the_limit_is_refused_before_it_is_read(package):
+    with closing(sqlite3.connect(package)) as database, database:
+        database.execute("UPDATE gpkg_ogr_contents SET feature_count = 10000001")
+    with pytest.raises(FinescaleError, match="10,000,001 features, over the limit of 10,000,000"):
+        read(package)
