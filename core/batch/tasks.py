@@ -64,7 +64,7 @@ class LakesTask(NamedTuple):
             return model() if scale == self.job.scale else load_model(name, file, scale, device)
 
         detect_lakes(self.job, feedback, self.tags, self.window, self.guided, load)
-        mark_written(Path(self.job.output))
+        mark_written(Path(str(self.job.output)))
 
 
 Task = SuperresolveTask | LakesTask
