@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from ..flops import add_flops
 from ..kernels import with_kernel
 from ..route import CHUNK, Route
 
@@ -22,6 +23,7 @@ def scan(inputs: Tensor, log_decays: Tensor, route: Route) -> Tensor:
     `inputs` and the result are (tokens, directions, states). `log_decays` is (directions, states),
     finite and at most 0. The running state is float32. It is differentiable in both.
     """
+    add_flops(2 * inputs.numel())
     inputs, log_decays = inputs.contiguous(), log_decays.contiguous()
     if not torch.is_grad_enabled():
         return sweep(inputs, log_decays, route)
