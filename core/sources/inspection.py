@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ..jobs.imagery import AUTOMATIC, OTHER_SENSOR
-from ..raster.base import Band, BandSubset, Raster
+from ..raster.base import Band, Raster
 from ..raster.grid import Grid
 from .quality_bands import (
     QUALITY_TAG,
@@ -23,7 +23,8 @@ from .quality_bands import (
 )
 from .sensors.assignment import Assignment, assign_roles
 from .sensors.identify import SENSOR_TAG, Candidates, identify_sensor
-from .sensors.metadata import DATE_TAG, Metadata, snap_band_names
+from .sensors.lost_names import codes_by_repetition, with_recovered_names
+from .sensors.metadata import DATE_TAG, Metadata
 from .sensors.names import ROLE_TAG, WAVELENGTH_TAG, BandName, has_name, parse_band, parse_file_name
 from .sensors.reflectance import GAIN_TAG, OFFSET_TAG, Reflectance, find_reflectance
 from .sensors.spectra import Spectra
@@ -31,6 +32,7 @@ from .sensors.table import SENSORS
 
 _METRES_PER_DEGREE = 111_200
 _NEARLY_ALL = 0.9
+_REPETITION = "how often each band's pixels repeat"
 _OWN_BAND_TAGS = (ROLE_TAG, WAVELENGTH_TAG, GAIN_TAG, OFFSET_TAG, QUALITY_TAG)
 
 
@@ -63,7 +65,7 @@ def inspect_raster(raster: Raster, path: str, sensor: str = AUTOMATIC) -> SceneI
     `path` is where it was opened from, and `sensor` is the user's SENSOR. Of the pixels it reads
     only the quick sample, so its cost does not grow with the raster.
     """
-    raster = _with_snap_names(raster, path)
+    raster = with_recovered_names(raster, path)
     metadata = Metadata(raster.label, path, raster.tags, [band.name for band in raster.bands])
     spectra, pixel_size = Spectra(raster), _pixel_size(raster.grid)
     acquired, date_evidence = metadata.acquisition_date()
@@ -71,6 +73,8 @@ def inspect_raster(raster: Raster, path: str, sensor: str = AUTOMATIC) -> SceneI
     quality = _quality_bands(raster, names)
     imagery = [index for index in raster.data_bands if index not in quality]
     names = [name if index in imagery else BandName() for index, name in enumerate(names)]
+    codes = {} if any(map(any, names)) else dict(zip(imagery, codes_by_repetition(raster, imagery)))
+    names = [BandName(codes[index]) if index in codes else name for index, name in enumerate(names)]
 
     masks, warnings = _masks(raster, quality, imagery)
     if sensor == AUTOMATIC:
@@ -79,6 +83,9 @@ def inspect_raster(raster: Raster, path: str, sensor: str = AUTOMATIC) -> SceneI
     else:
         found = Candidates([] if sensor == OTHER_SENSOR else [SENSORS[sensor]], ["SENSOR"], True)
     assigned = assign_roles(raster, imagery, names, found, spectra)
+    if codes:
+        found.evidence = [_REPETITION]
+        assigned = [own._replace(evidence=_REPETITION) if own.role else own for own in assigned]
     bands = [
         replace(
             band,
@@ -113,17 +120,6 @@ def inspect_raster(raster: Raster, path: str, sensor: str = AUTOMATIC) -> SceneI
         pixel_size,
         list(filter(None, (*warnings, reflectance.warning))),
     )
-
-
-def _with_snap_names(raster: Raster, path: str) -> Raster:
-    is_unnamed = not any(band.name for band in raster.bands)
-    is_tiff = path.lower().endswith((".tif", ".tiff"))
-    names = snap_band_names(path) if is_unnamed and is_tiff else []
-    if len(names) != len(raster.bands):
-        return raster
-    named = BandSubset(raster, range(len(names)))
-    named.bands = tuple(replace(band, name=name) for band, name in zip(raster.bands, names))
-    return named
 
 
 def _band_names(raster: Raster, use_recorded: bool) -> list[BandName]:

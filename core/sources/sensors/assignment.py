@@ -82,9 +82,12 @@ def _from_order(
         for band in raster.bands
     ]  # fmt: skip
     is_picture = raster.encoding.dtype.itemsize == 1 and set(_COLOURS) <= set(colours)
-    if is_picture and len(imagery) == 3 and _FALSE_COLOUR.search(raster.label):
-        shown = {"red": "nir", "green": "red", "blue": "green"}
-        return [Assignment(shown.get(colour, ""), None, "the file's name") for colour in colours]
+    if is_picture and len(imagery) == 3:
+        is_named = _FALSE_COLOUR.search(raster.label)
+        if is_named or spectra.is_false_colour(colours):
+            evidence = "the file's name" if is_named else "the values, which are of false colour"
+            shown = {"red": "nir", "green": "red", "blue": "green"}
+            return [Assignment(shown.get(colour, ""), None, evidence) for colour in colours]
     layouts = []
     for sensor in candidates.sensors:
         for codes in (text.split() for text in sensor.layouts if len(text.split()) == len(imagery)):

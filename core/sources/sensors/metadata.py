@@ -24,7 +24,6 @@ _SIDECAR_ENDINGS = (
     "_MTL.txt",
 )
 _SHORTEST_PRODUCT_NAME = 15
-_SNAP_TIFF_TAG = 65000
 _MAX_SIDECAR_BYTES = 256 << 10
 _SENSOR_KEY = (
     r"(?:spacecraft|satellite|platform|sensor|mission|instrument|constellation|product|camera"
@@ -109,19 +108,6 @@ class Metadata:
             if len(days) == 1:
                 return days.pop(), where
         return None, ""
-
-
-def snap_band_names(path: str) -> list[str]:
-    """Return the band names in a GeoTIFF from ESA's SNAP, which GDAL does not read; else none."""
-    from PIL.TiffImagePlugin import ImageFileDirectory_v2
-
-    with suppress(OSError, SyntaxError), open(path, "rb") as file:
-        header = file.read(16)
-        directory = ImageFileDirectory_v2(header if header[2:3] == b"+" else header[:8])
-        file.seek(directory.next)
-        directory.load(file)
-        return re.findall("<BAND_NAME>([^<]*)<", str(directory.get(_SNAP_TIFF_TAG, "")))
-    return []
 
 
 def _parse_date(text: str) -> date | None:

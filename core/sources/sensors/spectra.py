@@ -14,6 +14,8 @@ _MAX_PIXELS = 8000
 _MIN_PIXELS = 50
 _MIN_RED_SPREAD = 0.8
 """Over land red varies more than blue, and over snow or cloud about as much."""
+_FALSE_COLOUR_CONTRAST, _MAX_INFRARED_CORRELATION = 6.0, 0.8
+"""Of about 100 real scenes, none has a contrast of 4 in true colour; in false colour most pass."""
 
 
 class Spectra:
@@ -39,6 +41,19 @@ class Spectra:
             return None
         distance = 1 - np.asarray(np.corrcoef(pixels))[1]
         return float(distance[2] / max(distance[0], 1e-6))
+
+    def is_false_colour(self, colours: Sequence[str]) -> bool:
+        """Tell whether a picture's red is near infrared, and its green and blue are red and green.
+
+        `colours` names the channel of each band. Two visible bands follow each other closely, and
+        near infrared follows neither.
+        """
+        pixels = self._of_roles(colours, ("red", "green", "blue"))
+        if pixels is None or not pixels.std(axis=1).all():
+            return False
+        with_first, _, with_last = np.asarray(np.corrcoef(pixels))[1]
+        is_apart = 1 - with_first > _FALSE_COLOUR_CONTRAST * (1 - with_last)
+        return bool(is_apart and with_first < _MAX_INFRARED_CORRELATION)
 
     def red_and_blue_are_swapped(self, roles: Sequence[str]) -> bool:
         """Tell whether the band proposed as red varies clearly less than that proposed as blue."""

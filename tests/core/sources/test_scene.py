@@ -1,5 +1,6 @@
 """What `open_scene` understands of a raster: sensor, bands, reflectance, date and masks."""
 
+import html
 import json
 import shutil
 
@@ -194,6 +195,74 @@ def test_snaps_band_names_are_read_from_its_own_tiff_tag(tmp_path):
     )
     with opened(tmp_path / "a.tif") as scene:
         assert (scene.sensor, scene.bands[0].role) == ("Sentinel-2", "nir")
+
+
+def stacked_vrt(path, sources):
+    with rasterio.open(sources[0]) as first:
+        size, corner = first.width, ",".join(map(str, first.transform.to_gdal()))
+    bands = "".join(
+        f'<VRTRasterBand dataType="UInt16" band="{number}"><SimpleSource><SourceFilename>'
+        f"{html.escape(str(source))}</SourceFilename></SimpleSource></VRTRasterBand>"
+        for number, source in enumerate(sources, 1)
+    )
+    path.write_text(
+        f'<VRTDataset rasterXSize="{size}" rasterYSize="{size}"><SRS>EPSG:32618</SRS>'
+        f"<GeoTransform>{corner}</GeoTransform>{bands}</VRTDataset>",
+        "utf-8",
+    )
+    return path
+
+
+@pytest.mark.parametrize(
+    ("stems", "size", "sensor", "day"),
+    [
+        ([f"T33UUB_20190724T102031_B0{n}_10m" for n in (8, 4, 3)], 10, "Sentinel-2", "2019-07-24"),
+        (
+            [f"LT05_L1TP_070013_19850712_20200918_02_T1_B{n}" for n in (4, 3, 2)],
+            30,
+            "Landsat 5",
+            "1985-07-12",
+        ),
+        (["R&D é_nir", "R&D é_red", "R&D é_green"], 0.05, "", None),
+    ],
+)
+def test_a_virtual_stack_takes_the_names_of_its_band_files(tmp_path, stems, size, sensor, day):
+    roles = ["nir", "red", "green"]
+    files = [stack(tmp_path / f"{stem}.tif", role, size=size) for stem, role in zip(stems, roles)]
+    with opened(stacked_vrt(tmp_path / "OUTPUT.vrt", files)) as scene:
+        assert ([band.role for band in scene.bands], scene.sensor, scene.date) == (
+            roles,
+            sensor,
+            day,
+        )
+
+
+def test_a_virtual_stack_of_other_files_gets_no_names(tmp_path):
+    files = [stack(tmp_path / f"B08_{year}.tif", "nir") for year in (2019, 2020)]
+    with opened(stacked_vrt(tmp_path / "years.vrt", files)) as scene:
+        assert [band.name for band in scene.bands] == ["", ""]
+
+
+@pytest.mark.parametrize("order", [range(12), [*range(8), 9, 10, 11, 8], range(11, -1, -1)])
+def test_a_merged_sentinel2_stack_is_known_by_its_repeated_pixels(tmp_path, order):
+    roles = "coastal blue green red rededge rededge rededge nir nir nir swir16 swir22"
+    factors = [6, 1, 1, 1, 2, 2, 2, 1, 2, 6, 2, 2]
+    bands = [
+        band[::factor, ::factor].repeat(factor, 0).repeat(factor, 1)
+        for band, factor in zip(np.rint(reflectance(roles) * 1e4).astype(np.uint16), factors)
+    ]
+    with opened(write(tmp_path / "merged.tif", np.stack(bands)[list(order)])) as scene:
+        found = scene.sensor, find_band(scene, "nir"), find_band(scene, "swir16")
+        assert found == (("", None, None) if order[0] else ("Sentinel-2", 7, order.index(10)))
+
+
+@pytest.mark.parametrize("roles", ["red green blue", "nir red green"])
+def test_a_rendered_picture_is_true_or_false_colour_by_its_values(tmp_path, roles):
+    values = reflectance(roles)
+    low, high = np.percentile(values, (2, 98), axis=(1, 2), keepdims=True)
+    picture = np.interp((values - low) / (high - low), (0, 1), (0, 255)).astype(np.uint8)
+    with opened(write(tmp_path / "export.tif", picture, photometric="rgb")) as scene:
+        assert [band.role for band in scene.bands] == roles.split()
 
 
 def test_a_product_in_the_band_names_gives_sensor_and_date(tmp_path):
