@@ -82,12 +82,9 @@ def _from_order(
         for band in raster.bands
     ]  # fmt: skip
     is_picture = raster.encoding.dtype.itemsize == 1 and set(_COLOURS) <= set(colours)
-    if is_picture and len(imagery) == 3:
-        is_named = _FALSE_COLOUR.search(raster.label)
-        if is_named or spectra.is_false_colour(colours):
-            evidence = "the file's name" if is_named else "the values, which are of false colour"
-            shown = {"red": "nir", "green": "red", "blue": "green"}
-            return [Assignment(shown.get(colour, ""), None, evidence) for colour in colours]
+    if is_picture and len(imagery) == 3 and (why := _false_colour(raster, colours, spectra)):
+        shown = {"red": "nir", "green": "red", "blue": "green"}
+        return [Assignment(shown.get(colour, ""), None, why) for colour in colours]
     layouts = []
     for sensor in candidates.sensors:
         for codes in (text.split() for text in sensor.layouts if len(text.split()) == len(imagery)):
@@ -117,6 +114,13 @@ def _from_order(
         if (spectra.infrared_contrast(colours) or 0) >= MIN_CONTRAST:
             assigned[last] = Assignment("nir", None, "its place after the colours, and the values")
     return assigned
+
+
+def _false_colour(picture: Raster, colours: Sequence[str], spectra: Spectra) -> str:
+    """Return the evidence that a picture shows near infrared, red and green; empty if none."""
+    if _FALSE_COLOUR.search(picture.label):
+        return "the file's name"
+    return "the values, which are of false colour" if spectra.is_false_colour(colours) else ""
 
 
 def _best_layout(
