@@ -50,12 +50,13 @@ def measure(device: torch.device, tiny: bool) -> Iterator[Row]:
         pixels: Tensor,
         conditioning: Tensor,
         valid: None,
+        local: None,
         values: Tensor,
         _: None,
         gradients: Tensor,
     ) -> Tensor:
         means = values[..., :1, :1] - pixels[..., :1, :1] * gradients
-        fine = network(pixels, conditioning[:1], valid)[
+        fine = network(pixels, conditioning[:1], valid, local)[
             (..., *tile.inner.finer(network.scale).slices)
         ]
         return (fine * gradients + means).clamp(*ENCODING.limits).round().to(torch.uint16)

@@ -23,8 +23,9 @@ from ..raster.patch import Patch, repeat_pixels
 from ..raster.windows import Window
 from .backend.batching import torch_dtype
 from .backend.runner import Runner
-from .fallback import network_weights
-from .model import Differentiable, Model, Predictor, Tile
+from .fallback import blend_with_bicubic
+from .local_statistics import RADIUS, LocalStatistics
+from .model import Bicubic, Differentiable, Model, Predictor, Tile
 from .normalisation import Preprocessor, Sample
 from .spec import ExactTiles, ModelSpec, spec_of
 
@@ -43,6 +44,11 @@ class MeanPreservingModel(Model):
             self._runner.device.type,
         )
 
+    @property
+    def statistics_radius(self) -> int:
+        """The reach of `LocalStatistics`, which only a model that `falls_back` uses."""
+        return RADIUS if self.falls_back else 0
+
     def predictor(self, sample: Sample) -> Predictor:
         """Return the function that enlarges this scene's tiles."""
         return MeanPreservingPredictor(self._runner, self.spec, sample, self.falls_back)
@@ -58,31 +64,42 @@ class MeanPreservingModel(Model):
 class MeanPreservingPredictor:
     """The `Predictor` of one scene. A GPU finishes float32 tiles itself, down to the rounding.
 
-    With `falls_back`, bands that are smoother than imagery are blended with interpolation.
+    With `falls_back`, the network follows local statistics, and bands or places that are smoother
+    than imagery or hold only noise are blended with interpolation.
     """
 
     def __init__(
         self, runner: Runner, spec: ModelSpec, sample: Sample, falls_back: bool = False
     ) -> None:
         self._runner, self._scale = runner, spec.scale
-        self._preprocess = Preprocessor(sample, spec.bands)
+        self._local = LocalStatistics(sample, spec.bands, spec.scale) if falls_back else None
+        self._preprocess = (
+            self._local.preprocess if self._local else Preprocessor(sample, spec.bands)
+        )
         self._gradients = self._preprocess.stats.gradients
-        stats = self._preprocess.stats
-        self._weights = np.ones(len(stats.means))
-        if falls_back:
-            self._weights = network_weights(sample, stats.sharpnesses, spec.scale)
-            # A smooth band must not make its neighbours pass for blurred.
-            self._preprocess.weigh_sharpness(self._weights**2)
-        self._taps = area_taps(1, spec.scale)
+        self._weights = self._local.weights if self._local else np.ones(len(self._gradients))
+        self._taps, self._bicubic = area_taps(1, spec.scale), Bicubic(spec.scale)
         self._network = runner.in_best_precision(_parts, self._preprocess.example, 1.0)
 
     def __call__(self, tile: Tile, bands: Sequence[int]) -> Iterator[NDArray[Any]]:
         """Yield `tile.inner` enlarged, for each of `bands`."""
-        if self._runner.is_batched and tile.values.dtype == np.float32 and self._weights.min() == 1:
-            finished = self._runner.run(*self.device_call(tile))[0].numpy()
+        if not self._local:
+            return self._enlarge(None, tile, bands)
+        local, noise = self._local(tile)
+        share = noise if tile.water is None else np.maximum(noise, tile.water)
+        return blend_with_bicubic(partial(self._enlarge, local), self._bicubic, share, tile, bands)
+
+    def _enlarge(
+        self, local: NDArray[np.float32] | None, tile: Tile, bands: Sequence[int]
+    ) -> Iterator[NDArray[Any]]:
+        """Yield the network's estimates. `local` is `LocalMaps.conditioning`."""
+        weight = 1.0 if local is None or local[2].min() == 1 else local[2][tile.inner.slices]
+        is_plain = np.min(weight) * self._weights.min() == 1
+        if self._runner.is_batched and tile.values.dtype == np.float32 and is_plain:
+            finished = self._runner.run(*self.device_call(tile, local))[0].numpy()
             yield from (finished[band] for band in bands)
             return
-        inputs = self._preprocess(tile.values, tile.valid)
+        inputs = *self._preprocess(tile.values, tile.valid), local
         change, texture = self._runner.run(self._change_and_texture, inputs, tile.inner)
         gradients = (self._gradients * self._weights).astype(tile.values.dtype)
         for band in bands:
@@ -91,7 +108,8 @@ class MeanPreservingPredictor:
             means = redistribute_clipped(means, valid, tile.limits(band))[tile.inner.slices]
             estimate = _pixel_shuffle(texture, band, self._scale).astype(means.dtype, copy=False)
             estimate *= gradients[band]
-            if (share := float(1 - self._weights[band])) > 0:
+            if np.any(share := 1 - means.dtype.type(self._weights[band]) * weight):
+                share = share.repeat(self._scale, axis=1)[:, None] if np.ndim(share) else share
                 estimate += share * self._interpolated_texture(tile, band).reshape(estimate.shape)
             estimate += means.repeat(self._scale, axis=1)[:, None]
             yield estimate.reshape(tile.inner.finer(self._scale).shape)
@@ -103,7 +121,7 @@ class MeanPreservingPredictor:
         texture -= repeat_pixels(values[tile.inner.slices], self._scale)
         return texture
 
-    def device_call(self, tile: Tile) -> tuple[Any, ...]:
+    def device_call(self, tile: Tile, local: NDArray[np.float32] | None = None) -> tuple[Any, ...]:
         """Return the arguments of `Runner.run` that finish a float32 tile on the device."""
         gradients = self._gradients.astype(np.float32)[:, None, None]
         encoding, storage, lows = tile.encoding, Storage(), None
@@ -114,21 +132,27 @@ class MeanPreservingPredictor:
         elif tile.is_final and encoding.is_integer:
             dtype = torch_dtype(encoding.dtype)
             storage = Storage(dtype, *encoding.limits, encoding.reserved_within_limits)
-        arrays = *self._preprocess(tile.values, tile.valid), tile.values, lows, gradients
+        arrays = *self._preprocess(tile.values, tile.valid), local, tile.values, lows, gradients
         return self._finish, arrays, tile.inner, encoding.limits, storage
 
     def _change_and_texture(
-        self, pixels: Tensor, conditioning: Tensor, valid: Tensor | None, inner: Window
+        self,
+        pixels: Tensor,
+        conditioning: Tensor,
+        valid: Tensor | None,
+        local: Tensor | None,
+        inner: Window,
     ) -> list[Tensor]:
         """Return the change of each block's mean, and the inner texture with its channels last."""
-        change, texture = self._network(pixels, conditioning, valid)
+        change, texture = self._network(pixels, conditioning, valid, local)
         return [change, texture[(..., *inner.slices)].permute(0, 2, 3, 1)]
 
     def _finish(
-        self, pixels: Tensor, conditioning: Tensor, valid: Tensor | None, values: Tensor,
-        lows: Tensor | None, gradients: Tensor, inner: Window, limits: Limits, storage: Storage,
+        self, pixels: Tensor, conditioning: Tensor, valid: Tensor | None, local: Tensor | None,
+        values: Tensor, lows: Tensor | None, gradients: Tensor, inner: Window, limits: Limits,
+        storage: Storage,
     ) -> list[Tensor]:  # fmt: skip
-        change, texture = self._network(pixels, conditioning, valid)
+        change, texture = self._network(pixels, conditioning, valid, local)
         bands, kept = values.shape[1], (..., *inner.slices)
         means = values.addcmul(change[:, :bands], gradients)
         limits = limits if lows is None else (lows, limits[1])
@@ -164,9 +188,11 @@ class UncertaintyModel(Model):
         return predict
 
 
-def _parts(network: FastNet, pixels: Tensor, conditioning: Tensor, valid: Any) -> Sequence[Tensor]:
+def _parts(
+    network: FastNet, pixels: Tensor, conditioning: Tensor, valid: Any, local: Any = None
+) -> Sequence[Tensor]:
     # The tiles of a batch are of one scene, whose conditioning is folded into the weights.
-    return network.parts(pixels, conditioning[:1], valid)
+    return network.parts(pixels, conditioning[:1], valid, local)
 
 
 def _errors(network: Network, pixels: Tensor, conditioning: Tensor, valid: Any) -> list[Tensor]:

@@ -1,10 +1,16 @@
-"""How far to trust the shipped networks, which learned from imagery, on data that is smoother."""
+"""Giving way to interpolation on data that is unlike the imagery that the networks learned from."""
 
 from __future__ import annotations
 
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..raster.windows import Window
+from .model import Bicubic, Predictor, Tile
 from .normalisation import Sample
 
 _MIN_DIFFERENCES = 64
@@ -33,16 +39,41 @@ def network_weights(
     if variation grows with distance as on a surface of heights and no edges explain that. A band
     that is too small or too flat to measure gets 1.
     """
-    sharpness_knots = _X2_WEIGHT_BY_SHARPNESS if scale == 2 else _WEIGHT_BY_SHARPNESS
     slope_knots = _X2_WEIGHT_BY_SLOPE if scale == 2 else _WEIGHT_BY_SLOPE
-    weights = []
+    weights = np.empty(len(sharpnesses))
     for band, sharpness in enumerate(sharpnesses):
         slope, tail = _slope_and_tail(sample, band)
         penalty = np.interp(tail, *_SHARPNESS_PENALTY_BY_TAIL)
-        by_sharpness = np.interp(sharpness - penalty, *sharpness_knots)
+        by_sharpness = weight_by_sharpness(sharpness - penalty, scale)
         by_slope = np.interp(slope - (tail - _GAUSSIAN_TAIL), *slope_knots)
-        weights.append(np.nanmin((by_sharpness, by_slope, 1)))
-    return np.array(weights)
+        weights[band] = np.nanmin([float(by_sharpness), by_slope, 1])
+    return weights
+
+
+def weight_by_sharpness(sharpness: ArrayLike, scale: int) -> NDArray[np.float64]:
+    """Return the network's weight, from 0 to 1, on imagery of each `sharpness`."""
+    knots = _X2_WEIGHT_BY_SHARPNESS if scale == 2 else _WEIGHT_BY_SHARPNESS
+    return np.asarray(np.interp(np.asarray(sharpness), *knots))
+
+
+def blend_with_bicubic(
+    predict: Predictor, bicubic: Bicubic, share: NDArray[Any], tile: Tile, bands: Sequence[int]
+) -> Iterator[NDArray[Any]]:
+    """Yield each band's estimate with bicubic's mixed in, by a `share` for each inner pixel."""
+    interpolate, scale = bicubic.predictor([]), bicubic.spec.scale
+    if share.min() == 1 or not share.any():
+        yield from (interpolate if share.any() else predict)(tile, bands)
+        return
+    rows, columns = (np.flatnonzero(share.any(axis=axis)).tolist() for axis in (1, 0))
+    box = Window(rows[0], columns[0], rows[-1] + 1, columns[-1] + 1)
+    mixed = replace(tile, inner=box.shifted(tile.inner.top, tile.inner.left))
+    share = share[box.slices].repeat(scale, axis=1)[:, None]
+    estimates = predict(replace(tile, is_final=False), bands)
+    for estimate, smooth in zip(estimates, interpolate(mixed, bands)):
+        part = estimate[box.finer(scale).slices].reshape(box.height, scale, -1)
+        part *= 1 - share
+        part += smooth.reshape(part.shape) * share
+        yield estimate
 
 
 def _slope_and_tail(sample: Sample, band: int) -> tuple[float, float]:

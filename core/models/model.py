@@ -42,6 +42,10 @@ class Tile:
     """Whether the result is stored as it comes, so that it may already be rounded to integers."""
     floors: Sequence[float] = ()
     """Each band's `band_floor`; empty if none has one."""
+    surroundings: tuple[Patch, Window] | None = None
+    """The stored pixels up to `Model.statistics_radius` beyond `window`, and where they lie."""
+    water: NDArray[Any] | None = None
+    """How surely each pixel of `inner` is open water, from 0 to 1, if a band shows that."""
 
     def limits(self, band: int) -> Limits:
         """Return the lowest and highest stored value that a band's result may take.
@@ -108,6 +112,11 @@ class Model(ABC):
     """Whether it gives way to interpolation on data unlike the imagery that it was trained on."""
     load_for_scale: Callable[[int], Model] | None = None
     """Loads the same model for another scale, if it has other weights for that."""
+
+    @property
+    def statistics_radius(self) -> int:
+        """How many pixels beyond a tile and its halo the model measures local statistics."""
+        return 0
 
     def for_scale(self, scale: int) -> Model:
         """Return the variant of this model that is best for a larger `scale`; by default itself."""

@@ -100,6 +100,11 @@ class Preprocessor:
         pixels = ((values[self._order] - means) / gradients).astype(np.float32, copy=False)
         return pixels, self._conditioning, None if valid is None else valid[self._order]
 
+    @property
+    def sharpness(self) -> float:
+        """The sharpness in the conditioning vector."""
+        return float(self._conditioning[0])
+
     def weigh_sharpness(self, weights: NDArray[np.float64]) -> None:
         """Replace the sharpness in the conditioning vector by a weighted mean of the bands' own.
 

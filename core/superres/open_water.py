@@ -1,27 +1,26 @@
-"""Interpolating open water, where a model would sharpen little but the sensor's noise."""
+"""Finding open water by its infrared band, where a model would sharpen little but the sensor's noise."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..models.model import Bicubic, Model, Predictor, Tile
+from ..models.detail import ramp
+from ..models.model import Model, Predictor, Tile
 from ..raster.base import Raster
 from ..raster.gaps import local_maximum
 from ..raster.interpolation import CUBIC_RADIUS
 from ..raster.patch import Patch
-from ..raster.windows import Window
 
 _ROLES = ("nir", "nir08", "swir16")
 """Bands in which water is black, the best first."""
-_DARK = 0.05, 0.08
-"""The infrared reflectances between which the model's result fades in."""
-_CALM = 0.02, 0.035
+_DARK = 0.08, 0.05
+"""The infrared reflectances between which bicubic's result fades in."""
+_CALM = 0.035, 0.02
 """Likewise, the ranges of any band's reflectance: more than noise means shoals, plumes or boats."""
 _USUAL_GAINS, _PLAUSIBLE = (1.0, 1e-4), (0.15, 1.0)
 """An unknown unit is taken for a usual one that puts the 99th percentile in this range."""
@@ -54,19 +53,14 @@ def sparing_water(
             patch = source.read(tile.window, [infrared])
         values = np.where(patch.mask[0], patch.values[0], -np.inf).astype(tile.values.dtype)
         brightest = np.where(patch.mask[0], local_maximum(values, CUBIC_RADIUS), np.inf)
-        share = _falling(brightest[tile.inner.slices] * gain + offset, *_DARK)
+        share = ramp(brightest[tile.inner.slices] * gain + offset, *_DARK)
         if share.any():
             for image, own in zip(tile.values, gains):
                 spread = local_maximum(image, CUBIC_RADIUS) + local_maximum(-image, CUBIC_RADIUS)
-                np.minimum(share, _falling(spread[tile.inner.slices] * own, *_CALM), out=share)
+                np.minimum(share, ramp(spread[tile.inner.slices] * own, *_CALM), out=share)
         return share
 
-    return partial(_blend, predict, Bicubic(model.spec.scale), water_share)
-
-
-def _falling(values: NDArray[Any], start: float, stop: float) -> NDArray[Any]:
-    """Return a ramp that is 1 for values up to `start`, and 0 from `stop`."""
-    return np.asarray((stop - values) / (stop - start)).clip(0, 1)
+    return lambda tile, wanted: predict(replace(tile, water=water_share(tile)), wanted)
 
 
 def _to_reflectance(source: Raster, index: int) -> tuple[float, float]:
@@ -79,27 +73,3 @@ def _to_reflectance(source: Raster, index: int) -> tuple[float, float]:
         if _PLAUSIBLE[0] <= bright * gain <= _PLAUSIBLE[1]:
             return gain, 0
     return _BRIGHT_LAND / float(bright) if middle > 0 else 0, 0
-
-
-def _blend(
-    predict: Predictor,
-    bicubic: Bicubic,
-    share_of: Callable[[Tile], NDArray[Any]],
-    tile: Tile,
-    bands: Sequence[int],
-) -> Iterator[NDArray[Any]]:
-    """Yield each band's estimate, with bicubic's mixed into each block by `share_of(tile)`."""
-    share, interpolate, scale = share_of(tile), bicubic.predictor([]), bicubic.spec.scale
-    if share.min() == 1 or not share.any():
-        yield from (interpolate if share.any() else predict)(tile, bands)
-        return
-    rows, columns = (np.flatnonzero(share.any(axis=axis)).tolist() for axis in (1, 0))
-    box = Window(rows[0], columns[0], rows[-1] + 1, columns[-1] + 1)
-    wet = replace(tile, inner=box.shifted(tile.inner.top, tile.inner.left))
-    share = share[box.slices].repeat(scale, axis=1)[:, None]
-    estimates = predict(replace(tile, is_final=False), bands)
-    for estimate, smooth in zip(estimates, interpolate(wet, bands)):
-        part = estimate[box.finer(scale).slices].reshape(box.height, scale, -1)
-        part *= 1 - share
-        part += smooth.reshape(part.shape) * share
-        yield estimate

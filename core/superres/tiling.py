@@ -92,7 +92,9 @@ class Tiler:
         """Give the model the bands `context`, and return those at `channels` among them."""
         self._feedback.check()
         outer, encoding = self._with_halo(window), self._source.encoding
-        patch = self._source.read(outer, context)
+        wide = outer.buffered(self._model.statistics_radius).intersection(self._source.grid.window)
+        around = self._source.read(wide, context)
+        patch = around.crop(outer.relative_to(wide))
         coarse = patch.crop(window.relative_to(outer)).select(channels).simplified()
         if patch.is_blank or (coarse.valid is not None and not coarse.valid.any()):
             return coarse.repeated(self._scale)
@@ -105,8 +107,9 @@ class Tiler:
         predict = self._predictor(context)
         floors = list(map(self._floor, context)) if self._model.estimates_input else []
         tile = Tile(
-            values, patch.valid, inner.relative_to(outer), outer, encoding, is_final, floors
-        )
+            values, patch.valid, inner.relative_to(outer), outer, encoding, is_final, floors,
+            (around, wide),
+        )  # fmt: skip
 
         stored = np.empty((len(channels), *window.finer(self._scale).shape), encoding.dtype)
         kept = window.relative_to(inner).finer(self._scale)

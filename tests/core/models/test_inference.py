@@ -8,10 +8,13 @@ from rasters import blocks, imagery, read, write
 
 import finescale
 from finescale.core.models.catalogue import shipped_file
+from finescale.core.models.local_statistics import LocalStatistics
+from finescale.core.models.model import Tile
 from finescale.core.models.modelfile import read_model_file, save_model
-from finescale.core.models.normalisation import SceneStats
 from finescale.core.networks.base import Network
 from finescale.core.networks.registry import STORED_ARCHITECTURES
+from finescale.core.raster.encoding import Encoding
+from finescale.core.raster.windows import Window
 
 
 @pytest.mark.parametrize("native", [False, True])
@@ -19,12 +22,16 @@ def test_the_engine_gives_the_plain_forward_pass(tmp_path, request, native):
     if not native:
         request.getfixturevalue("float32")
     pixels = imagery(150, 160).astype("float32")
-    stats = SceneStats.of([(pixels, pixels > 0)])
-    vector = torch.from_numpy(stats.conditioning(range(4)))[None]
-    step = stats.gradients.astype("float32")[:, None, None]
+    local, whole = LocalStatistics([(pixels, pixels > 0)], 4, 4), Window(0, 0, 150, 160)
+    maps = local(Tile(pixels, None, whole, whole, Encoding(pixels.dtype)))
+    vector = torch.from_numpy(local.preprocess(pixels, None)[1])[None]
+    step = local.preprocess.stats.gradients.astype("float32")[:, None, None]
     with torch.no_grad():
         forward = read_model_file(shipped_file("fast", 4)).network(
-            torch.from_numpy(pixels / step)[None], vector
+            torch.from_numpy(pixels / step)[None],
+            vector,
+            None,
+            torch.from_numpy(maps.conditioning)[None],
         )
     source = write(tmp_path / "in.tif", pixels)
     results = [
@@ -32,7 +39,8 @@ def test_the_engine_gives_the_plain_forward_pass(tmp_path, request, native):
         for tile in (None, 32)
     ]
     assert np.array_equal(*results)
-    assert np.std(results[0] / step - forward[0].numpy()) < (0.02 if native else 1e-4)
+    differences = (results[0] / step - forward[0].numpy())[:, blocks(maps.noise == 0, 4)]
+    assert np.std(differences) < (0.02 if native else 1e-4)
 
 
 @pytest.mark.usefixtures("float32")

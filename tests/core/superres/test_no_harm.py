@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 import rasterio
-from rasters import block_means, blocks, imagery, read, write
+from model_quality import BOX, SENSOR, gain_of
+from rasters import SAMPLE, block_means, blocks, imagery, read, write
 from scipy.ndimage import gaussian_filter
 
 import finescale
+from finescale.core.training.data.degradations import simulate_sensor
 
 
 @pytest.fixture
@@ -112,6 +114,21 @@ def test_smooth_data_keeps_its_mean_and_exact_tiles(sharpen):
     result = sharpen(heights)
     assert np.nanmean(result, dtype=float) == pytest.approx(np.nanmean(heights, dtype=float))
     assert np.array_equal(sharpen(heights, tile=37), result, equal_nan=True)
+
+
+@pytest.mark.parametrize(("own", "blur"), [(BOX, 0), (SENSOR, 4), (BOX, 10)])
+def test_soft_neighbours_cost_the_sharp_part_of_a_mosaic_little(sharpen, own, blur):
+    truth = read(SAMPLE)[:, :256, :256].astype("float32")
+    sharp = simulate_sensor(truth, 4, own)
+    soft = simulate_sensor(gaussian_filter(truth, (0, blur, blur)), 4, SENSOR)
+    mosaic = np.concatenate([sharp, soft[..., ::-1], soft], axis=2)
+    result = sharpen(mosaic)
+    assert gain_of(truth, sharpen(sharp), result[..., :256]) > -0.15
+    bicubic = sharpen(mosaic, model="bicubic")
+    assert (
+        gain_of(gaussian_filter(truth, (0, blur, blur)), bicubic[..., 512:], result[..., 512:]) > 0
+    )
+    assert np.array_equal(sharpen(mosaic, tile=37), result)
 
 
 @pytest.mark.parametrize("scale", [3, 4])

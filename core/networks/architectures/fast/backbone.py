@@ -2,7 +2,8 @@
 
 It is conditioned on statistics of the whole scene. An image's conditioning vector holds its scene's
 sharpness, the matrix from its bands to their principal components, and the matrix back. If one
-vector is given for a whole batch, it is folded into the weights.
+vector is given for a whole batch, it is folded into the weights. Maps of local statistics can then
+adapt it pixel by pixel.
 """
 
 from __future__ import annotations
@@ -31,18 +32,39 @@ class Conditioning(NamedTuple):
     """(N, bands, bands): from the bands to their partly whitened principal components."""
     unmixing: Tensor
     """(N, bands, bands): the way back."""
+    offsets: Tensor | None = None
+    """(N, 2, H, W): what each pixel's own sharpness adds to `sharpness`; None if it is all 0."""
+    contrast: Tensor | None = None
+    """(N, 1, H, W): what the differences are divided by, and the features multiplied by again."""
+    weight: Tensor | None = None
+    """(N, 1, H, W): a factor on the features, and so on all that the network adds."""
 
     @classmethod
-    def of(cls, vectors: Tensor, bands: int) -> Conditioning:
+    def of(cls, vectors: Tensor, bands: int, local: Tensor | None = None) -> Conditioning:
         """Unpack (N, 1 + 2 * bands * bands) vectors, and recode their first value as (N, 2).
 
         The vectors are those of `SceneStats.conditioning`. The first value, the sharpness, is
         standardised to z and becomes z clamped to -2 to 2, and -z / 2 - 1 clamped to 0 to 2. The
         rest are only reshaped, into `mixing` and `unmixing`.
+
+        `local` is (N, 3, H, W), as from `LocalStatistics`: how much sharper than its scene each
+        pixel's surroundings are, their `contrast` and their `weight`. It needs a single vector.
         """
-        standard = (vectors[:, 0] - _SHARPNESS_MIDDLE) / _SHARPNESS_UNIT
-        sharpness = torch.stack((standard.clamp(-2, 2), (-standard / 2 - 1).clamp(0, 2)), dim=1)
-        return cls(sharpness, *vectors[:, 1:].unflatten(1, (2, bands, bands)).unbind(1))
+        sharpness = _sharpness_code(vectors[:, :1])
+        mixing, unmixing = vectors[:, 1:].unflatten(1, (2, bands, bands)).unbind(1)
+        if local is None:
+            return cls(sharpness, mixing, unmixing)
+        sharper, contrast, weight = local.split(1, dim=1)
+        offsets = None
+        if sharper.any():
+            offsets = _sharpness_code(vectors[0, 0] + sharper) - sharpness[..., None, None]
+        return cls(sharpness, mixing, unmixing, offsets, contrast, weight)
+
+
+def _sharpness_code(sharpness: Tensor) -> Tensor:
+    """Recode (N, 1, ...) sharpnesses as (N, 2, ...)."""
+    standard = (sharpness - _SHARPNESS_MIDDLE) / _SHARPNESS_UNIT
+    return torch.cat((standard.clamp(-2, 2), (-standard / 2 - 1).clamp(0, 2)), dim=1)
 
 
 class SymmetricWeight(nn.Module):
@@ -77,17 +99,25 @@ class ModulatedConv(nn.Module):
         self.kernel = SymmetricWeight(outputs, inputs, 3, 3, layout=layout, zero=cells > 0)
         self.slopes = SymmetricWeight(_CODE_SIZE, inputs, layout=Layout(cells=1), zero=True)
 
-    def forward(self, features: Tensor, sharpness: Tensor, mixing: Tensor | None = None) -> Tensor:
+    def forward(
+        self, features: Tensor, scene: Conditioning, mixing: Tensor | None = None
+    ) -> Tensor:
         """Map (N, inputs, H, W) to (N, outputs, H, W).
 
-        `sharpness` is (N, 2) or (1, 2). `mixing` holds as many (outputs, outputs) matrices, which
+        `scene` is of N images or of one. `mixing` holds as many (outputs, outputs) matrices, which
         are applied to the result's channels.
         """
         weight: Tensor = self.kernel()
-        gains = (1 + (sharpness[:, :, None] * self.slopes()).sum(dim=1))[:, :, None, None]
-        if len(sharpness) > 1:
+        slopes: Tensor = self.slopes()
+        gains = (1 + (scene.sharpness[:, :, None] * slopes).sum(dim=1))[:, :, None, None]
+        if len(gains) > 1:
             result = functional.conv2d(features * gains.to(features.dtype), weight, padding=1)
             return result if mixing is None else mix_channels(result, mixing.to(result.dtype))
+        if scene.offsets is not None:
+            # Relative to the folded gains, so that an offset of 0 changes no bit of the result.
+            relative = (slopes / gains.flatten()).nan_to_num(0, 0, 0).T[None].to(features.dtype)
+            factors = mix_channels(scene.offsets.to(features.dtype), relative)
+            features = torch.addcmul(features, features, factors)
         folded = weight * gains
         if mixing is not None:
             folded = (mixing[0] @ folded.flatten(1)).view(weight.shape)
@@ -110,9 +140,9 @@ class _ResidualBlock(nn.Module):
         self.first = SymmetricWeight(width, width, 3, 3, layout=Layout())
         self.second = ModulatedConv(width, width)
 
-    def forward(self, features: Tensor, sharpness: Tensor) -> Tensor:
+    def forward(self, features: Tensor, scene: Conditioning) -> Tensor:
         inner = functional.silu(functional.conv2d(features, self.first(), padding=1), inplace=True)
-        change: Tensor = self.second(inner, sharpness)
+        change: Tensor = self.second(inner, scene)
         return change.add_(features)
 
 
@@ -151,9 +181,19 @@ class Backbone(Network):
                 weight = weights.flatten(1, 2)
                 mixing = (stem_weights[:, :, None, None] * mixing[:, None]).flatten(1, 2)
             mixed = mix_channels(differences(pixels, valid, torch.float32), mixing)
-        features = functional.conv2d(mixed.to(weight.dtype), weight, padding=1)
+        mixed = mixed.to(weight.dtype)
+        features = functional.conv2d(mixed, weight, padding=1)
+        if scene.offsets is not None:
+            parts = [mixed * offset for offset in scene.offsets.to(mixed.dtype).split(1, dim=1)]
+            features += functional.conv2d(
+                torch.cat(parts, 1), weights[:, 1:].flatten(1, 2), padding=1
+            )
+        if scene.contrast is not None:
+            features *= scene.contrast.reciprocal().to(features.dtype)
         for block in self.body:
-            features = block(features, scene.sharpness)
+            features = block(features, scene)
+        if scene.contrast is not None and scene.weight is not None:
+            features *= (scene.contrast * scene.weight).to(features.dtype)
         return features
 
     def predict(self, pixels: Tensor, conditioning: Tensor, valid: Tensor | None = None) -> Tensor:

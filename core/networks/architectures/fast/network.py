@@ -33,28 +33,39 @@ class FastNet(Backbone):
         self.potential = ModulatedConv(width, bands, cells=1)
         self.texture = ModulatedConv(width, bands * scale * scale, cells=scale)
 
-    def forward(self, pixels: Tensor, conditioning: Tensor, valid: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        pixels: Tensor,
+        conditioning: Tensor,
+        valid: Tensor | None = None,
+        local: Tensor | None = None,
+    ) -> Tensor:
         """Super-resolve (N, bands, H, W) to (N, bands, H * scale, W * scale).
 
         `pixels` and the result are in units of each band's mean absolute difference between
         neighbours. `conditioning` holds a vector of `SceneStats.conditioning` for each image, or
-        one for all. `valid` is a boolean mask of the shape of `pixels`.
+        one for all. `valid` is a boolean mask of the shape of `pixels`. `local` holds the maps of
+        `LocalStatistics`, as (N, 3, H, W).
         """
-        change, texture = self.parts(pixels, conditioning, valid)
+        change, texture = self.parts(pixels, conditioning, valid, local)
         level = (pixels + change).repeat_interleave(self.scale**2, dim=1)
         return functional.pixel_shuffle(level + texture, self.scale)
 
     def parts(
-        self, pixels: Tensor, conditioning: Tensor, valid: Tensor | None = None
+        self,
+        pixels: Tensor,
+        conditioning: Tensor,
+        valid: Tensor | None = None,
+        local: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Return the two parts of the result, before they are added and pixel-shuffled.
 
         They are the change of each input pixel's mean, (N, bands, H, W) in float32, and the
         zero-mean texture inside it, (N, bands * scale * scale, H, W).
         """
-        scene, cells = Conditioning.of(conditioning, self.bands), self.scale**2
+        scene, cells = Conditioning.of(conditioning, self.bands, local), self.scale**2
         features = self.features(pixels, scene, valid)
-        change = inflow(self.potential(features, scene.sharpness, scene.unmixing), valid)
+        change = inflow(self.potential(features, scene, scene.unmixing), valid)
         centring = torch.eye(cells, device=conditioning.device) - 1 / cells
         unmixing = torch.kron(scene.unmixing.contiguous(), centring[None])
-        return change, self.texture(features, scene.sharpness, unmixing)
+        return change, self.texture(features, scene, unmixing)

@@ -36,15 +36,21 @@ class UncertaintyNet(Backbone):
             head.kernel.weight.data = symmetric_init(start, Layout(cells=SCALE))
         self.register_buffer("widths", torch.ones(MAX_SCALE + 1))
 
-    def forward(self, pixels: Tensor, conditioning: Tensor, valid: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        pixels: Tensor,
+        conditioning: Tensor,
+        valid: Tensor | None = None,
+        local: Tensor | None = None,
+    ) -> Tensor:
         """Map (N, 4, H, W) pixels to the (N, 4, H * 4, W * 4) expected error, in the same units."""
-        scene = Conditioning.of(conditioning, self.bands)
+        scene = Conditioning.of(conditioning, self.bands, local)
         eye = torch.eye(SCALE**2, device=conditioning.device)[None]
         features = self.features(pixels, scene, valid)
         sizes = features.abs()
         sizes = sizes + functional.conv2d(sizes, self.sizes(), padding=1).relu_()
         unmixing = torch.kron(scene.unmixing.contiguous(), eye)
-        shared = self.shared(features, scene.sharpness, unmixing)
-        own = self.own(sizes, scene.sharpness)
+        shared = self.shared(features, scene, unmixing)
+        own = self.own(sizes, scene)
         variance = shared.square() + mix_channels(own.square(), unmixing.square().to(own.dtype))
         return functional.pixel_shuffle((variance + _FLOOR**2).sqrt(), SCALE).float()

@@ -1,0 +1,143 @@
+"""Sharpness and contrast around each pixel, so that each part of a mosaic is treated as its own."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..raster.patch import Patch, repeat_pixels
+from ..raster.windows import Window
+from .detail import CELL, STENCIL_RADIUS, Detail, Map, at_pixels, moving_sum, ramp
+from .fallback import network_weights, weight_by_sharpness
+from .model import Tile
+from .normalisation import Preprocessor, Sample
+
+_WIDE, _NARROW = (1,) * 9, (1, 2, 2, 2, 1)
+"""Windows of cells. The wide one tells whether a place differs, and the narrow one by how much."""
+RADIUS = (len(_WIDE) // 2 + 1) * CELL + CELL // 2 + STENCIL_RADIUS
+"""How many pixels away a value can affect the local statistics."""
+
+_SHARPER, _SOFTER = (0.1, 0.2), (-0.17, -0.32)
+"""The differences from the scene's sharpness over which a place's own fades in. Smaller ones come
+from what is on the ground. Too much deblurring costs more than too little, so they are unequal."""
+_ENOUGH_PIXELS = 100, 300
+_CONTRAST_POWER, _MIN_CONTRAST = 0.75, 0.1
+_REFERENCE_QUANTILE, _REFERENCE_TOLERANCE = 0.75, 0.25
+_CALM, _UNBLURRED = (0.45, 0.33), (2.87, 3.0)
+"""The contrasts and sharpnesses over which a place comes to count as noise. A sensor's optics blur
+the ground, and not its noise."""
+_FAINT, _WHITE = (0.85, 0.7), (3.38, 3.5)
+"""The same for stronger noise. White noise has a sharpness of 3.56."""
+_CALM_WINDOW = (1,) * 5
+_TINY = 1e-3
+
+
+class LocalMaps(NamedTuple):
+    """What `LocalStatistics` finds in a tile."""
+
+    conditioning: NDArray[np.float32] | None
+    """For the network, as (3, rows, columns) over the tile's window: how much sharper than the
+    scene each place is, its contrast as a share of the scene's, and a factor on the network's
+    weight that falls where it is too soft for imagery. None if no band's sharpness is known."""
+    noise: Map
+    """How surely each inner pixel is calm ground that shows only noise, from 0 to 1."""
+
+
+class LocalStatistics:
+    """A scene's statistics, and how each place differs from them, for a network of `bands` bands.
+
+    The scene's are measured on the `reference_part` of its sample.
+    """
+
+    def __init__(self, sample: Sample, bands: int, scale: int) -> None:
+        sample = reference_part(sample)
+        self.preprocess, self._scale = Preprocessor(sample, bands), scale
+        sharpnesses = self.preprocess.stats.sharpnesses
+        self.weights = network_weights(sample, sharpnesses, scale)
+        """Each band's `network_weights`."""
+        # A smooth band must not make the others pass for blurred.
+        shares = self.weights**2
+        self.preprocess.weigh_sharpness(shares)
+        shares *= np.isfinite(sharpnesses)
+        self._shares = shares / (shares.sum() or 1)
+        self._fine_weights = np.exp(-np.nan_to_num(sharpnesses) / 2)
+
+    def __call__(self, tile: Tile) -> LocalMaps:
+        """Measure the tile and its surroundings."""
+        if not self._shares.any():
+            return LocalMaps(None, np.zeros(tile.inner.shape, np.float32))
+        patch, window = tile.surroundings or (Patch(tile.values, tile.valid), tile.window)
+        units = self.preprocess.stats.gradients
+        detail = Detail.of(patch.values, patch.valid, units, self._shares, self._fine_weights)
+        cells = detail.in_cells(window)
+        wide, narrow = cells.in_windows(_WIDE), cells.in_windows(_NARROW)
+        maps = np.stack([at_pixels(m, window, tile.window) for m in self._maps(wide, narrow)])
+        # Interpolation keeps a 0 exact, and not a 1.
+        maps[2] = 1 - maps[2]
+        inner = tile.inner.shifted(tile.window.top, tile.window.left)
+        return LocalMaps(maps, self._noise(detail, wide, window, inner))
+
+    def _maps(self, wide: Detail, narrow: Detail) -> tuple[Map, Map, Map]:
+        """Return each cell's relative sharpness and contrast, and what its weight loses."""
+        difference, scene = _sharpness(wide), self.preprocess.sharpness
+        certainty = np.maximum(ramp(difference, *_SHARPER), ramp(difference, *_SOFTER))
+        sharper = _sharpness(narrow) * certainty * ramp(wide.pixels, *_ENOUGH_PIXELS)
+        contrast = ((narrow.gradient + 1) / (narrow.pixels + 1)).clip(_MIN_CONTRAST)
+        usual = weight_by_sharpness(np.float32(scene), self._scale)
+        lost = (usual - weight_by_sharpness(scene + sharper, self._scale)).clip(0) / (usual + _TINY)
+        return sharper, contrast**_CONTRAST_POWER, lost.astype(np.float32)
+
+    def _noise(self, detail: Detail, wide: Detail, window: Window, inner: Window) -> Map:
+        """Return how surely each pixel of `inner` holds only noise. `detail` lies at `window`."""
+        scene, place = self.preprocess.sharpness, inner.relative_to(window).slices
+        gradient, count = (moving_sum(m, _CALM_WINDOW) for m in (detail.gradient, detail.pixels))
+        contrast = (gradient + _TINY) / (count + _TINY)
+        calm = ramp(contrast, *_CALM)
+        share: Map = calm[place]
+        if share.any():
+            # Only calm pixels count, so that a shore does not hide the water's noise.
+            sums = Detail(*(part * calm for part in detail)).in_cells(window).in_windows(_WIDE)
+            share = share * ramp(scene + at_pixels(_sharpness(sums), window, inner), *_UNBLURRED)
+        if (white := ramp(scene + _sharpness(wide), *_WHITE)).any():
+            share = np.maximum(
+                share, at_pixels(white, window, inner) * ramp(contrast[place], *_FAINT)
+            )
+        return share
+
+
+def reference_part(sample: Sample) -> Sample:
+    """Return the sample with only the places valid that are as sharp as its main, sharp imagery.
+
+    That is nearly all of an ordinary scene, and one kind of imagery of a mosaic. Places count by
+    their contrast, so that the noise of calm water does not pass for sharp imagery.
+    """
+    units = mean_gradients(sample)
+    weights = (units > 0) / ((units > 0).sum() or 1)
+    windows = [Window(0, 0, *values.shape[1:]) for values, _ in sample]
+    cells = [Detail.of(*block, units, weights).in_cells(w) for block, w in zip(sample, windows)]
+    wide = [each.in_windows(_WIDE) for each in cells]
+    sharpnesses = [_sharpness(each) for each in wide]
+    importance = [c.pixels * (w.gradient / (w.pixels + 1.0)) ** 3 for c, w in zip(cells, wide)]
+    levels, shares = (np.concatenate(parts, axis=None) for parts in (sharpnesses, importance))
+    if not shares.any():
+        return sample
+    level = np.quantile(levels, _REFERENCE_QUANTILE, weights=shares, method="inverted_cdf")
+    kept = (repeat_pixels(np.abs(own - level) < _REFERENCE_TOLERANCE, CELL) for own in sharpnesses)
+    return [(v, valid & mask[w.slices]) for (v, valid), mask, w in zip(sample, kept, windows)]
+
+
+def mean_gradients(sample: Sample) -> NDArray[np.float64]:
+    """Return each band's mean absolute difference along some rows; 0 if it has none."""
+    total, count = np.zeros((2, len(sample[0][0])))
+    for values, valid in sample:
+        usable = valid[:, ::3, 1:] & valid[:, ::3, :-1]
+        steps = np.abs(np.diff(np.where(valid[:, ::3], values[:, ::3], 0).astype(float)))
+        total += steps.sum(axis=(1, 2), where=usable)
+        count += usable.sum(axis=(1, 2))
+    return np.asarray(total / count.clip(1))
+
+
+def _sharpness(sums: Detail) -> Map:
+    return 2 * np.log((sums.fine + _TINY) / (sums.coarse + _TINY))
