@@ -7,6 +7,7 @@ a pixel, in a pattern that a model would sharpen into a grid.
 from __future__ import annotations
 
 import math
+import traceback
 from collections import Counter
 from collections.abc import Iterator
 from itertools import product
@@ -22,6 +23,7 @@ from qgis.core import (
     QgsRasterLayer,
     QgsRectangle,
 )
+from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QEventLoop, QRect, Qt, QUrl
 from qgis.PyQt.QtGui import QImage, QPainter
 from qgis.PyQt.QtNetwork import QNetworkReply, QNetworkRequest
@@ -75,11 +77,14 @@ class XyzTileReader(QgsRasterInterface):
         indices = list(product(self._tile_range(left, columns), self._tile_range(top, rows)))
         image, side = QImage(columns, rows, QImage.Format.Format_ARGB32), self._side
         image.fill(0)
-        painter = QPainter(image)
-        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
-        for (x, y), tile in self._download(indices, feedback):
-            painter.drawImage(QRect(x * side - left, y * side - top, side, side), tile)
-        painter.end()
+        with QPainter(image) as painter:
+            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+            try:
+                for (x, y), tile in self._download(indices, feedback):
+                    painter.drawImage(QRect(x * side - left, y * side - top, side, side), tile)
+            # QGIS would go on and leave the block blank, whereas a logged warning fails the copy.
+            except Exception:  # noqa: BLE001
+                log_warning(traceback.format_exc())
         block = QgsRasterBlock(self.dataType(band), columns, rows)
         block.setImage(image)
         return block
@@ -110,10 +115,10 @@ class XyzTileReader(QgsRasterInterface):
                     indices.append(index)
                 else:
                     _log_failure(reply)
-                reply.deleteLater()
+                _delete(reply)
         for reply in in_flight:
             reply.abort()
-            reply.deleteLater()
+            _delete(reply)
 
     def _request(self, index: _TileIndex) -> QNetworkRequest:
         request = QNetworkRequest(QUrl(tile_url(self._uri.param("url"), *index, self._zoom)))
@@ -123,6 +128,15 @@ class XyzTileReader(QgsRasterInterface):
         if login := self._uri.authConfigId():
             _, request = QgsApplication.authManager().updateNetworkRequest(request, login)
         return request
+
+
+def _delete(reply: QNetworkReply) -> None:
+    """Delete a finished reply, without the signal that PyQt would handle on the GUI thread.
+
+    That arrives late, and marks whichever reply has the same address by then as deleted.
+    """
+    reply.destroyed.disconnect()
+    sip.delete(reply)
 
 
 def _log_failure(reply: QNetworkReply) -> None:

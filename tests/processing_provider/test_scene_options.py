@@ -1,5 +1,7 @@
 """SENSOR, NODATA and MASK, folders of band files, and stacks as Earth Engine exports them."""
 
+import shutil
+
 import numpy as np
 import pytest
 from in_qgis import RecordingFeedback, pixels, qgis_process, run
@@ -137,8 +139,10 @@ def test_a_stacks_result_loads_in_true_colour_unless_bands_were_chosen(
 
 
 @pytest.mark.parametrize("name", ["bracciano/2017-05-31.tif", "tevere/2021-01-30.tif"])
-def test_an_earth_engine_export_needs_no_parameter_but_the_files(data, project, name):
-    layer = project.addMapLayer(QgsRasterLayer(str(data / "series" / name), "export"))
+def test_an_earth_engine_export_needs_no_parameter_but_the_files(data, project, tmp_path, name):
+    # QGIS writes statistics beside a file.
+    copy = shutil.copy(data / "series" / name, tmp_path)
+    layer = project.addMapLayer(QgsRasterLayer(copy, "export"))
     for algorithm in ("superresolve", "stratify", "selfcheck", "detectlakes"):
         feedback = RecordingFeedback()
         results = run(algorithm, feedback, load=True, INPUT=layer, OUTPUT=TEMPORARY)

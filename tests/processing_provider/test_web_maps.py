@@ -1,6 +1,7 @@
 """XYZ and WMS layers, from a server on loopback."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from urllib.parse import quote
 
@@ -8,11 +9,13 @@ import numpy as np
 import pytest
 from in_qgis import RecordingFeedback, pixels, qgis_process, run
 from osgeo import gdal
-from qgis.core import QgsProcessingException, QgsProcessingUtils, QgsRasterLayer, QgsRectangle
+from qgis.core import QgsApplication, QgsDataSourceUri, QgsRasterBlockFeedback, QgsProcessingException, QgsProcessingUtils, QgsRasterLayer, QgsRectangle
 from servers import FAULTS, HALF_WORLD, png, wms, world, xyz
 
+from finescale.bridge import xyz_tiles
 from finescale.bridge.layer_copy import CopyGrid, LayerCopy
 from finescale.bridge.xyz_tiles import tile_url
+from finescale.core.base.errors import FinescaleError
 from finescale.core.base.feedback import Feedback
 
 AT_60_NORTH = "1000000,1003000,8400000,8402000 [EPSG:3857]"
@@ -50,6 +53,28 @@ def test_tiles_are_read_pixel_for_pixel(server, tmp_path):
     frame = CopyGrid.within(layer, QgsRectangle(1e6, 8_396_000, 1_021_000, 8_402_000), 11)
     copy = LayerCopy(layer, frame, str(tmp_path)).write(Feedback())
     assert error_from_the_world(copy.source) == pytest.approx((0, HALF_WORLD / 2**21), abs=1e-4)
+
+
+def test_a_busy_window_loses_no_tile_that_a_thread_reads(tmp_path):
+    """The window's thread then handles the events of deleted replies late, amid new downloads."""
+    (tmp_path / "tile.png").write_bytes(png(world(0, 0, 10, 4, 4))[2])
+    uri, whole = QgsDataSourceUri(), QgsRectangle(-HALF_WORLD, -HALF_WORLD, HALF_WORLD, HALF_WORLD)
+    uri.setParam("url", (tmp_path / "tile.png").as_uri())
+    reader = xyz_tiles.XyzTileReader(uri, whole.width() / 128, 5)
+    with ThreadPoolExecutor(1) as pool:
+        block = pool.submit(reader.block, 1, whole, 128, 128, QgsRasterBlockFeedback())
+        while not wait([block], 0.01).done:
+            QgsApplication.processEvents()
+    opacity = np.frombuffer(bytes(block.result().data()), np.uint32) >> 24
+    assert (opacity == 255).all()
+
+
+def test_an_error_while_reading_tiles_fails_the_copy(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(xyz_tiles, "tile_url", None)
+    layer = web_map(xyz(server.url))
+    frame = CopyGrid.within(layer, QgsRectangle(1e6, 8_400_000, 1_003_000, 8_402_000), 11)
+    with pytest.raises(FinescaleError, match="failed to send part"):
+        LayerCopy(layer, frame, str(tmp_path)).write(Feedback())
 
 
 def test_a_folder_of_tiles_reads_as_a_server_does(tmp_path):
