@@ -12,6 +12,7 @@ from pyproj import CRS
 from pyproj.exceptions import CRSError
 from rasterio.features import geometry_mask
 
+from ..base.cache import LruCache
 from ..base.errors import FinescaleError, Message
 from ..io.vector.features import Features, read_features
 from ..jobs.fetch import FetchScenes
@@ -21,6 +22,7 @@ from ..raster.windows import Window
 _DEGREES = "EPSG:4326"
 _POINTS_ALONG_SIDE = 32
 _METRES_PER_DEGREE = 111_320
+_MASK_CACHE_BYTES = 32 << 20
 
 
 class Area:
@@ -33,7 +35,10 @@ class Area:
         """Text that differs between different areas."""
         dense = shapely.segmentize(shape, math.sqrt(shape.envelope.area) / _POINTS_ALONG_SIDE)
         self._features = Features(np.array([dense]), crs)
+        # The dates of a tile share their grids.
         self._projected: dict[str, Any] = {}
+        self._windows: dict[Grid, Window] = {}
+        self._masks = LruCache[NDArray[np.bool_]](_MASK_CACHE_BYTES, lambda mask: mask.size)
         degrees = self._features.to_crs(_DEGREES).geometries[0]
         west, south, east, north = degrees.bounds
         if not (west >= -180 and east <= 360 and south >= -90 and north <= 90):
@@ -64,19 +69,24 @@ class Area:
 
     def window(self, grid: Grid) -> Window:
         """Return the window of `grid` around the area's bounds. It may reach beyond the grid."""
-        left, bottom, right, top = self._in_crs(grid.crs).bounds
-        corners = [~grid.affine @ (x, y) for x in (left, right) for y in (bottom, top)]
-        found = Window.covering(*zip(*corners))
-        return Window(
-            *found[:2], max(found.bottom, found.top + 1), max(found.right, found.left + 1)
-        )
+        if grid not in self._windows:
+            west, south, east, north = self._in_crs(grid.crs).bounds
+            corners = [~grid.affine @ (x, y) for x in (west, east) for y in (south, north)]
+            top, left, bottom, right = Window.covering(*zip(*corners))
+            self._windows[grid] = Window(top, left, max(bottom, top + 1), max(right, left + 1))
+        return self._windows[grid]
 
-    def mask(self, grid: Grid) -> NDArray[np.bool_]:
-        """Return True for the pixels of `grid` that touch the polygons; for an extent, for all."""
+    def mask(self, grid: Grid, window: Window) -> NDArray[np.bool_]:
+        """Return True for the pixels in a window of `grid` that touch the polygons.
+
+        For an extent, all are True. The array may be shared, so do not write to it.
+        """
         if not self.is_polygon:
-            return np.ones(grid.window.shape, bool)
-        shapes = [self._in_crs(grid.crs)]
-        return np.asarray(geometry_mask(shapes, grid.window.shape, grid.affine, True, True))
+            return np.ones(window.shape, bool)
+        if (mask := self._masks.get((grid, window))) is None:
+            shapes, transform = [self._in_crs(grid.crs)], grid.window_transform(window)
+            mask = geometry_mask(shapes, window.shape, transform, all_touched=True, invert=True)
+        return self._masks.put((grid, window), mask)
 
     def _in_crs(self, crs: Any) -> Any:
         if (text := crs.to_wkt()) not in self._projected:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from affine import Affine
-from isal import isal_zlib
+from isal import igzip_lib
 from numpy.typing import NDArray
 from rasterio import Env
 from rasterio.errors import RasterioError
@@ -140,16 +140,17 @@ class RemoteTiff:
         # A deflated block is a stream of rows, so those below the window need not be fetched.
         size = window.bottom * columns * self._samples * dtype.itemsize
         prefix = min(int(length * (window.bottom / height + _PREFIX_MARGIN)) + 1024, length)
-        stream = isal_zlib.decompressobj()
+        stream = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
         raw = stream.decompress(self._bytes(start, prefix), size)
         if len(raw) < size and prefix < length:
-            rest = stream.unconsumed_tail + self._bytes(start + prefix, length - prefix)
-            raw += stream.decompress(rest, size - len(raw))
+            raw += stream.decompress(self._bytes(start + prefix, length - prefix), size - len(raw))
         values = np.frombuffer(raw, dtype.newbyteorder(self._order))  # type: ignore[arg-type]
-        values = values.reshape(window.bottom, columns, self._samples)[window.top :, : window.right]
+        rows = values.reshape(window.bottom, columns, self._samples)[window.top :]
+        values = rows[:, window.left : window.right].astype(dtype)
         if predictor == 2:
+            values[:, 0] += rows[:, : window.left].sum(axis=1, dtype=dtype)
             values = values.cumsum(axis=1, dtype=dtype)
-        return values[:, window.left :].transpose(2, 0, 1).astype(dtype)
+        return values.transpose(2, 0, 1)
 
     def _decoded_by_gdal(self, block: bytes, window: Window, height: int) -> NDArray[Any]:
         tags = {code: tag for code, tag in self._tags.items() if code in _CODEC_TAGS}
@@ -230,8 +231,8 @@ class RemoteTiff:
 
 
 _DECODING_ERRORS: tuple[Any, ...] = (
-    *(ValueError, LookupError, ArithmeticError),
-    *(struct.error, isal_zlib.error, RasterioError),
+    *(ValueError, LookupError, ArithmeticError, EOFError),
+    *(struct.error, igzip_lib.IsalError, RasterioError),
 )
 
 

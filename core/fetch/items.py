@@ -20,6 +20,10 @@ from ..sources.sensors.table import SENSORS, Sensor
 Json = Mapping[str, Any]
 
 _BAND_CODE = re.compile(r"(?:^|_)B0?(\d{1,2}A?)(?:_\d+m)?$", re.IGNORECASE)
+_TIFF, _JPEG2000 = (
+    re.compile(r"^(image|application)/[^/]*tiff|\.tiff?$"),
+    re.compile(r"^image/jp2|\.jp2$"),
+)
 _TILE_KEYS = (
     *("grid:code", "s2:mgrs_tile", "landsat:wrs_path", "landsat:wrs_row"),
     *("mgrs:utm_zone", "mgrs:latitude_band", "mgrs:grid_square", "sentinel:grid_square"),
@@ -65,7 +69,7 @@ class Item:
         time = time.astimezone(timezone.utc) if time.tzinfo else time.replace(tzinfo=timezone.utc)
         geometry, sensor = source.get("geometry"), _sensor(source)
         footprint = shapely.geometry.shape(geometry) if geometry else shapely.box(*source["bbox"])
-        images = {key: asset for key, asset in source["assets"].items() if _is_geotiff(asset)}
+        images = {key: asset for key, asset in source["assets"].items() if _is_of(asset, _TIFF)}
         masks = ((key, kind) for key in images for kind in kinds_named(key)[::-1] if kind.is_mask)
         # Of the kinds that share a name, catalogues hold Collection 2's and HLS's.
         quality = max(
@@ -117,6 +121,11 @@ class Item:
         return _number(self.properties.get("eo:cloud_cover"))
 
     @property
+    def has_jpeg2000(self) -> bool:
+        """Whether any asset is a JPEG 2000 file. Those are not among `bands`."""
+        return any(_is_of(asset, _JPEG2000) for asset in self.source["assets"].values())
+
+    @property
     def thumbnail(self) -> str | None:
         """The key of the asset that is a small picture of the whole tile."""
         assets = self.source["assets"]
@@ -155,9 +164,10 @@ def plain_text(value: object) -> str:
     return re.sub(r"[^\w .+-]", "_", str(value))[:120]
 
 
-def _is_geotiff(asset: Json) -> bool:
-    kind, path = str(asset.get("type", "")), str(asset.get("href", "")).partition("?")[0]
-    return "tiff" in kind if kind else path.lower().endswith((".tif", ".tiff"))
+def _is_of(asset: Json, file_format: re.Pattern[str]) -> bool:
+    """Tell whether an asset's media type, or without one its address, names a format."""
+    path = str(asset.get("href", "")).partition("?")[0]
+    return bool(file_format.search(str(asset.get("type") or path).lower()))
 
 
 def _sensor(source: Json) -> Sensor | None:

@@ -34,10 +34,14 @@ FillRule = Callable[[NDArray[Any], Header], NDArray[np.bool_]]
 
 @dataclass(frozen=True)
 class Downloader:
-    """What a job's mosaics share. `blocks` runs the requests, and `folder` holds large arrays."""
+    """What a job's mosaics share. `folder` holds large arrays.
+
+    The tasks of `assets` build whole mosaics, and wait for those of `blocks`, which fetch a block.
+    """
 
     catalog: Catalog
     area: Area
+    assets: Executor
     blocks: Executor
     folder: str | None
 
@@ -109,7 +113,8 @@ class Mosaic(Raster):
             return []
         step = ~theirs.affine @ self.grid.affine
         row, column = round(step.f), round(step.c)
-        is_aligned = np.allclose(step[:6], (1, 0, column, 0, 1, row), 0, EDGE_TOLERANCE / 100)
+        errors = step.a - 1, step.b, step.c - column, step.d, step.e - 1, step.f - row
+        is_aligned = max(map(abs, errors)) <= EDGE_TOLERANCE / 100
         if not is_aligned or theirs.crs != self.grid.crs:
             tiles = self.grid.window.tiles(_WARP_TILE)
             return [partial(self._warp, file, number, tile) for tile in tiles]
@@ -155,7 +160,7 @@ class Mosaic(Raster):
         self._paste(values, np.asarray(np.isfinite(warped).all(axis=0)), window, number)
 
     def _gaps(self, window: Window) -> NDArray[np.bool_]:
-        inside = self._area.mask(self.grid.cropped(window))
+        inside = self._area.mask(self.grid, window)
         return np.asarray((self.sources[window.slices] == 0) & inside)
 
     def _has_gaps(self, window: Window) -> bool:
@@ -165,5 +170,7 @@ class Mosaic(Raster):
         self, values: NDArray[Any], valid: NDArray[np.bool_], window: Window, number: int
     ) -> None:
         new = valid & (self.sources[window.slices] == 0)
-        np.copyto(self.values[(slice(None), *window.slices)], values, "unsafe", new)
-        self.sources[window.slices][new] = number
+        # Copying under a mask is several times slower.
+        where = bool(new.all()) or new
+        np.copyto(self.values[(slice(None), *window.slices)], values, "unsafe", where)
+        np.copyto(self.sources[window.slices], np.uint8(number), where=where)

@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from ..base.errors import CancelledError, FinescaleError, Message, PartlyFailedError
-from ..base.feedback import Feedback, Progress
+from ..base.feedback import Feedback, ForwardingFeedback, Progress
 from ..base.parallel import thread_map
+from ..base.process import thread_count
 from ..io.geotiff.writer import write_geotiff
 from ..io.outputs import READ_ONLY_ADVICE, check_writable, explain_write_errors
 from ..io.reports.tables import Table, write_table
 from ..jobs.fetch import FetchResult, FetchScenes
+from ..raster.base import Raster
 from ..sources.guides import Guides
 from ..sources.preflight import check_not_input
 from ..superres.importscene import resampled
@@ -43,7 +45,8 @@ _COLUMNS = (
 _SCREENING = 0.15
 """The share of the progress bar that reading the quality bands takes."""
 _MAX_BYTES_AHEAD = 500e6
-_MAX_DATES_AT_ONCE = 8
+_MAX_DATES_AT_ONCE = 12
+_SMALL_SCENE_BYTES, _MAX_WRITERS = 8e6, 4
 _MAX_KEPT_QUALITY_BANDS = 100
 
 Result = TypeVar("Result")
@@ -130,7 +133,7 @@ def _announce(
 def _fetch(
     search: Search, folder: SceneFolder, wanted: Sequence[Assessment], feedback: Feedback
 ) -> dict[date, _Outcome]:
-    """Download several dates at once, and write each as it arrives."""
+    """Download and write several dates at once, and return the outcome of each."""
     if not wanted:
         return {}
 
@@ -140,22 +143,35 @@ def _fetch(
             quality = found.quality or download_quality(search.downloader, found.tiles)
             return FetchedScene(search.downloader, found.tiles, names, quality)
 
-    largest = max(search.scene_bytes(found.tiles) for found in wanted)
-    threads = int(min(max(_MAX_BYTES_AHEAD / (2 * largest + 1), 1), _MAX_DATES_AT_ONCE))
-    progress = Progress(feedback, len(wanted), "Fetching", (_SCREENING, 1.0))
     outcomes, quiet, credit = {}, _WithoutProgress(feedback), _Credit(search)
-    with thread_map(_caught(download), wanted, threads) as scenes:
-        for found, scene in zip(wanted, scenes):
-            day = found.tiles.date
-            if isinstance(scene, FinescaleError):
-                outcomes[day] = _Outcome("failed", found, scene.message)
-            else:
-                text = credit.of(found.tiles.items[0])
-                scene.tags = {**scene.tags, "TIFFTAG_COPYRIGHT": text, REQUEST_TAG: folder.tag(day)}
-                note = _offset_note(scene, feedback)
-                raster = resampled(Guides.of(scene), search.job.resampling, quiet)
-                write_geotiff(raster, str(folder.file(day)), quiet, "Writing")
-                outcomes[day] = _Outcome("fetched", found, note)
+
+    def prepare(found: Assessment, scene: FetchedScene | FinescaleError) -> Raster | None:
+        """Return the lazy raster to write, if any. Models load here, on one thread."""
+        day, resampling = found.tiles.date, search.job.resampling
+        if isinstance(scene, FinescaleError):
+            outcomes[day] = _Outcome("failed", found, scene.message)
+            return None
+        text = credit.of(found.tiles.items[0])
+        scene.tags = {**scene.tags, "TIFFTAG_COPYRIGHT": text, REQUEST_TAG: folder.tag(day)}
+        outcomes[day] = _Outcome("fetched", found, _offset_note(scene, feedback))
+        guides = Guides.of(scene) if resampling == "guided" else Guides(scene, scene)
+        return resampled(guides, resampling, quiet)
+
+    def write(task: tuple[Assessment, Raster | None]) -> None:
+        found, raster = task
+        if raster is not None:
+            write_geotiff(raster, str(folder.file(found.tiles.date)), quiet, "Writing")
+
+    largest = max(search.scene_bytes(found.tiles) for found in wanted)
+    downloads = int(min(max(_MAX_BYTES_AHEAD / (2 * largest + 1), 1), _MAX_DATES_AT_ONCE))
+    # A large scene has enough tiles to keep every core busy by itself.
+    writers = min(thread_count(), _MAX_WRITERS) if largest <= _SMALL_SCENE_BYTES else 1
+    progress = Progress(feedback, len(wanted), "Fetching", (_SCREENING, 1.0))
+    with (
+        thread_map(_caught(download), wanted, downloads) as scenes,
+        thread_map(write, zip(wanted, map(prepare, wanted, scenes)), writers) as written,
+    ):
+        for _ in written:
             progress.advance()
     return outcomes
 
@@ -237,25 +253,17 @@ class _Credit:
         return f"{text or plain_text(self._catalog.collection)}, via {self._catalog.host}"
 
 
-class _WithoutProgress(Feedback):
+class _WithoutProgress(ForwardingFeedback):
     """Passes on all but one date's own progress, and each log line only once."""
 
-    def __init__(self, feedback: Feedback) -> None:
-        self._feedback, self._logged = feedback, set[str]()
+    def __init__(self, outer: Feedback) -> None:
+        super().__init__(outer)
+        self._logged = set[str]()
+
+    def progress(self, share: float, text: str) -> None:
+        pass
 
     def info(self, text: str) -> None:
         if text not in self._logged:
             self._logged.add(text)
-            self._feedback.info(text)
-
-    def warn(self, text: str) -> None:
-        self._feedback.warn(text)
-
-    def scratch(self, folder: str) -> None:
-        self._feedback.scratch(folder)
-
-    def is_cancelled(self) -> bool:
-        return self._feedback.is_cancelled()
-
-    def check(self) -> None:
-        self._feedback.check()
+            super().info(text)

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..base.errors import FinescaleError
-from ..base.parallel import thread_map
 from ..base.version import version
 from ..raster.base import Band, Raster, sample_windows
 from ..raster.encoding import Encoding
@@ -61,6 +60,7 @@ class FetchedScene(Raster):
         self.grid = min((mosaic.grid for mosaic in mosaics), key=lambda grid: abs(grid.affine.a))
         self._on_grid = {name: self._repeated(mosaic) for name, mosaic in self._mosaics.items()}
         self._sources = {name: self._repeated(_Sources(m)) for name, m in self._mosaics.items()}
+        self._native_grids = tuple(self._native_grid(self._mosaics[name]) for name in names)
         self._quality = quality and self._repeated(quality)
         self._clouds = first.quality[1].clouds if first.quality else None
         dtype = np.result_type(*(mosaic.encoding.dtype for mosaic in mosaics))
@@ -74,9 +74,15 @@ class FetchedScene(Raster):
         self.tags = self._tags(tiles)
 
     @property
+    def valid_share(self) -> float:
+        """The share of the grid for which the first band has data, cloudy or not."""
+        sources = self._mosaics[self._names[0]].sources
+        return np.count_nonzero(sources) / sources.size
+
+    @property
     def native_grids(self) -> tuple[NativeGrid, ...]:
         """Where the real pixels of each band lie."""
-        return tuple(self._native_grid(self._mosaics[name]) for name in self._names)
+        return self._native_grids
 
     def read(self, window: Window, bands: Sequence[int]) -> Patch:
         """Return stored values, with those of every tile on the band's own scale and offset."""
@@ -108,8 +114,7 @@ class FetchedScene(Raster):
             is_fill = partial(_is_fill, bands[assets])
             return Mosaic(self._downloader, list(zip(self._items, assets)), is_fill)
 
-        with thread_map(mosaic, bands, len(bands)) as results:
-            mosaics = dict(zip(bands, results))
+        mosaics = dict(zip(bands, self._downloader.assets.map(mosaic, bands)))
         for name, assets in keys.items():
             if self._items[0].bands[name].index_in_file >= len(mosaics[assets].bands):
                 raise FinescaleError(
@@ -119,14 +124,18 @@ class FetchedScene(Raster):
         return {name: mosaics[assets] for name, assets in keys.items()}
 
     def _repeated(self, raster: Raster) -> Raster:
+        if raster.grid == self.grid:
+            return raster
         step = ~raster.grid.affine @ self.grid.affine
         if raster.grid.crs != self.grid.crs or abs(step.b) + abs(step.d) > 1e-9:
             raise FinescaleError(
                 f"The bands of {self._items[0].id} differ in CRS; fetch them one at a time."
             )
-        return raster if raster.grid == self.grid else AxisResampled(raster, self.grid, False)
+        return AxisResampled(raster, self.grid, False)
 
     def _native_grid(self, mosaic: Mosaic) -> NativeGrid:
+        if mosaic.grid == self.grid:
+            return NativeGrid()
         step = ~self.grid.affine @ mosaic.grid.affine
         numbers = step.a, step.e, step.f, step.c
         factor, down, row, column = whole = [round(number) for number in numbers]
@@ -141,7 +150,7 @@ class FetchedScene(Raster):
         return np.asarray(self._sources[name].read(window, [0]).values[0])
 
     def _clear(self, window: Window) -> NDArray[np.bool_]:
-        inside = self._downloader.area.mask(self.grid.cropped(window))
+        inside = self._downloader.area.mask(self.grid, window)
         if self._quality is None or self._clouds is None:
             return inside
         flags = self._quality.read(window, [0])
@@ -191,8 +200,8 @@ class FetchedScene(Raster):
             )
 
         names = [name for name in TELLING_BANDS if name in item.bands]
-        with thread_map(overview, names, len(TELLING_BANDS)) as results:
-            layers = [layer for layer in results if layer is not None]
+        found = self._downloader.assets.map(overview, names)
+        layers = [layer for layer in found if layer is not None]
         if len(layers) < len(names) or len(set(map(len, layers))) != 1:
             return {}
         values = np.array(layers)

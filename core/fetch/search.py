@@ -14,10 +14,11 @@ import numpy as np
 
 from ..base.errors import FinescaleError, Message
 from ..base.feedback import Feedback
-from ..jobs.fetch import FetchScenes
+from ..jobs.fetch import PRESETS, FetchScenes
 from ..sources.products.reader import select_bands
 from .area import Area
 from .catalog import Catalog
+from .items import Item
 from .mosaic import Downloader, Mosaic
 from .passes import Pass, Period, group_passes
 from .scene import download_quality
@@ -58,8 +59,7 @@ class Search:
         """Return the bands to fetch from a pass. Raise if it lacks one of BANDS."""
         names = set.intersection(*(set(item.bands) for item in tiles.items))
         if not names:
-            text = "{} lists no GeoTIFF with bands of known colours; choose another {COLLECTION}."
-            raise FinescaleError(Message(text, tiles.items[0].id))
+            raise FinescaleError(_why_no_bands(min(tiles.items, key=lambda item: len(item.bands))))
         return select_bands(names, self.job.bands, tiles.items[0].id)
 
     def scene_bytes(self, tiles: Pass) -> float:
@@ -89,7 +89,7 @@ class Search:
         counts = np.zeros(3, np.int64)
         for window in quality.grid.window.tiles(quality.block_size):
             patch = quality.read(window, [0])
-            inside = self.downloader.area.mask(quality.grid.cropped(window))
+            inside = self.downloader.area.mask(quality.grid, window)
             imaged = inside & patch.mask[0]
             cloudy = imaged & kind[1].clouds(patch.values[0].astype(np.int32))
             counts += [np.count_nonzero(part) for part in (inside, imaged, cloudy)]
@@ -106,7 +106,11 @@ def open_search(job: FetchScenes, feedback: Feedback, folder: str | None) -> Ite
     in the system's temporary folder.
     """
     period, area = Period(job), Area(job)
-    with closing(Catalog(job, feedback)) as catalog, ThreadPoolExecutor(CONNECTIONS) as blocks:
+    with (
+        closing(Catalog(job, feedback)) as catalog,
+        ThreadPoolExecutor(CONNECTIONS) as blocks,
+        ThreadPoolExecutor(CONNECTIONS) as assets,
+    ):
         feedback.progress(0.0, f"Searching {catalog.host}")
         passes = group_passes(catalog.search(area, period.start, period.end), area)
         dates = defaultdict(list)
@@ -115,7 +119,9 @@ def open_search(job: FetchScenes, feedback: Feedback, folder: str | None) -> Ite
                 dates[tiles.date].append(tiles)
         if not dates:
             raise FinescaleError(_why_nothing(catalog, period, bool(passes)))
-        search = Search(job, Downloader(catalog, area, blocks, folder), dates)
+        search = Search(job, Downloader(catalog, area, assets, blocks, folder), dates)
+        if not any(item.bands for tiles in passes for item in tiles.items):
+            raise FinescaleError(_why_no_bands(passes[0].items[0]))
         largest = max(search.scene_bytes(tiles) for group in dates.values() for tiles in group)
         if largest > job.max_size * 1e9:
             text = "One date of this area is about {}, over the limit of {:g} GB; choose a smaller "
@@ -127,6 +133,17 @@ def open_search(job: FetchScenes, feedback: Feedback, folder: str | None) -> Ite
 def format_size(count: float) -> str:
     """Return a number of bytes in MB or GB."""
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
+
+
+def _why_no_bands(item: Item) -> Message:
+    if item.has_jpeg2000:
+        text = (
+            "The bands of {} are JPEG 2000 files, and only GeoTIFFs are fetched; choose another "
+            "{COLLECTION} ({}), or download the product and import it."
+        )
+        return Message(text, item.id, ", ".join(PRESETS))
+    text = "{} lists no GeoTIFF with bands of known colours; choose another {COLLECTION}."
+    return Message(text, item.id)
 
 
 def _why_nothing(catalog: Catalog, period: Period, has_other_days: bool) -> Message:

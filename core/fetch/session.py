@@ -18,7 +18,7 @@ from ..base.errors import FinescaleError, Message
 from ..base.feedback import Feedback
 
 CONNECTIONS = 48
-"""The most requests that are under way at once."""
+"""The most files, and the most further blocks of them, that are being read at once."""
 ATTEMPTS = 6
 FIRST_DELAY_SECONDS = 0.5
 _CONNECT_ATTEMPTS = 3
@@ -141,12 +141,11 @@ class Session:
         self, url: str, method: str, headers: dict[str, str], max_bytes: int, content: Any
     ) -> tuple[requests.Response, bytes]:
         """Repeat a request after 429, 5xx or a broken connection, with exponential back-off."""
-        origin, delay = origin_of(url), 0.0
+        origin = origin_of(url)
         for attempt in range(ATTEMPTS):
-            self._wait(origin, delay)
+            self._wait(origin, attempt)
             if origin in self._unreachable:
                 raise FinescaleError(self._unreachable[origin])
-            delay = FIRST_DELAY_SECONDS * 2**attempt * _JITTER.uniform(1, 1.5)
             try:
                 answer, body = self._send(url, method, headers, max_bytes, content)
             # No error of `requests` is passed on or chained, since its text holds the address.
@@ -170,9 +169,11 @@ class Session:
             self._paused_until[origin] = max(until, self._paused_until.get(origin, 0))
         raise FinescaleError(problem)
 
-    def _wait(self, origin: Origin, delay: float) -> None:
-        """Sleep for `delay` seconds, and for as long as the host has asked all requests to."""
-        until = time.monotonic() + delay
+    def _wait(self, origin: Origin, failures: int) -> None:
+        """Back off after `failures`, and for as long as the host has asked all requests to."""
+        until = time.monotonic()
+        if failures:
+            until += FIRST_DELAY_SECONDS * 2 ** (failures - 1) * _JITTER.uniform(1, 1.5)
         self._feedback.check()
         while (left := max(until, self._paused_until.get(origin, 0)) - time.monotonic()) > 0:
             time.sleep(min(left, 0.05))

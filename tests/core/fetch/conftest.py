@@ -122,6 +122,7 @@ def servers(tmp_path_factory):
             altered(first, "presigned", lambda href: f"{href}?sig=old"),
             altered(first, "names", str, "../../=escape\n"),
             altered(first, "paying", lambda href: "s3://bucket/b.tif", **pays),
+            altered(first, "jpeg2000", lambda href: f"{href}.jp2", type="image/jp2"),
             altered(first, "file", lambda href: f"file://{local(href)}"),
             altered(first, "vsi", lambda href: f"/vsigzip/{local(href)}"),
         ]

@@ -161,6 +161,7 @@ def test_files_of_another_request_are_not_replaced(fetch):
         ({"dates": "2021-06-11"}, "the clearest has 50.0 %"),
         ({"collection": "nothing"}, "has no collection nothing"),
         ({"collection": "paying"}, "requester-pays .* free COLLECTION"),
+        ({"collection": "jpeg2000"}, "are JPEG 2000 files.* another COLLECTION"),
         ({"collection": "file"}, "not at an http or https address"),
         ({"collection": "vsi"}, "http"),
         ({"bands": ["pan"]}, "has no pan band"),
