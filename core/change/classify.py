@@ -24,11 +24,18 @@ _MIN_PIXELS_IF_FOUND = 2.0
 """The same for a sensor that has found the lake on some date."""
 _DOUBT_FACTOR = 2.5
 """How much larger a lake must be for either if the model is not sure of it."""
+_LIKELY = 0.8
+"""Water of one date that is less probable than this may be a cloud's shadow."""
 _SAME_SEASON, _OTHER_YEAR = 62 / 365.25, 0.74
-_STEP_Z, _SEASON_P = 3.0, 0.003
+_ERROR_Z, _SCATTER_Z, _SEASON_P = 1.8, 3.0, 0.003
+_MIN_DARKENING, _DARKNESS_NOISE = 0.5, 0.05
+"""The share of the darkening that new water would cause which must show, and the slack in that."""
+_MIN_DARKNESS = 0.15
 _PRIOR_DATES = 2
 """A lake's scatter is pooled with its stated error, which weighs as much as this many dates."""
 _OUTLIER_SHARE = 0.15
+_DRY_SHARE = 0.1
+"""Up to this share of a lake, water that is within its error counts as none."""
 _MAX_STABLE_ERROR = 0.35
 """With a larger error, as a share of its area, a lake could have changed much unnoticed."""
 
@@ -77,9 +84,9 @@ def classify(
     error = np.nan_to_num(measured.error, nan=1.0)
     size = area.max(axis=1)
     empty = np.maximum(0.02 * size, np.minimum(0.2 * size, max(min_area, 100)))[:, None]
-    is_wet = has_area & (area > empty)
+    is_wet = has_area & (area > np.maximum(empty, np.minimum(error, _DRY_SHARE * size[:, None])))
     wet_size = _median(area, is_wet)
-    pixel_m = np.array([day.pixel_m for day in days])
+    pixel_m = measured.pixel_m
     shore = perimeter * np.sqrt(wet_size / size.clip(1e-6))
     wet_probability = _median(measured.probability, is_wet)
     sure_size = np.where(wet_probability >= SURE, wet_size, wet_size / _DOUBT_FACTOR)[:, None]
@@ -87,7 +94,9 @@ def classify(
     was_found &= sure_size >= _MIN_PIXELS_IF_FOUND * pixel_m**2
     usable = has_area & (was_found | is_detectable(sure_size, shore[:, None], pixel_m))
     # A lake is dry only if what was hidden or doubtful could not hold much of it.
-    is_dry = usable & ~is_wet & (error < np.maximum(0.25 * size[:, None], 2.5 * pixel_m**2))
+    is_whole = measured.observed > 0.95
+    max_dry_error = np.maximum(0.25 * size[:, None], 2.5 * pixel_m**2 * is_whole)
+    is_dry = usable & ~is_wet & (error < max_dry_error)
     usable &= is_wet | is_dry
     count = usable.sum(axis=1)
 
@@ -95,19 +104,20 @@ def classify(
     fit = _fit(area, sigma, usable, years)
     step = _step(area - fit.season, sigma, usable)
     least = np.maximum(min_area, _median(error, usable))
-    has_step = (np.abs(step.difference) > np.maximum(_STEP_Z * step.sigma, least)) & (count > 1)
+    has_step = (np.abs(step.difference) > np.maximum(step.margin, min_area)) & (count > 1)
     # A steady ramp scatters widely about two levels, but not about its line.
     is_ramp = (np.abs(fit.trend) > 2 * fit.trend_error) & (fit.trend * step.difference > 0)
     has_step |= is_ramp & (count > 3) & (np.abs(fit.trend) * _span(years, usable) > 2 * least)
     is_like_season = _like_seasons(years)
     is_sure = measured.probability >= SURE
-    is_clear = (measured.observed > 0.95) & (is_sure | ~is_wet)
+    is_clear = is_whole & (is_sure | ~is_wet)
 
     def is_borne_out(before: Array, after: Array) -> Array:
-        """Tell whether like seasons differ, and on more than one doubtful date of many."""
+        """Tell whether like seasons differ, in the imagery too, and not by one doubtful date."""
         pairs = ((before.astype(np.float32) @ is_like_season) * after).any(axis=1)
         sides = [(s.sum(axis=1) > 1) | (s & is_clear).any(axis=1) for s in (before, after)]
-        return np.asarray(pairs & ((sides[0] & sides[1]) | (count < 4)))
+        is_supported = pairs & ((sides[0] & sides[1]) | (count < 4))
+        return np.asarray(is_supported & _shows_in_imagery(measured, before, after))
 
     change = np.full(len(area), "unknown", object)
     allowed = np.maximum(2 * np.maximum(error, least[:, None]), 0.15 * size[:, None])
@@ -115,8 +125,14 @@ def classify(
     few_outliers = np.floor(_OUTLIER_SHARE * count)
     is_steady = np.maximum(strays, is_dry.sum(axis=1)) <= few_outliers
     is_precise = _median(error, usable) < _MAX_STABLE_ERROR * wet_size
-    change[(count > 1) & is_steady & is_precise & ~has_step] = "stable"
-    change[fit.has_season & (np.ptp(fit.season * usable, axis=1) > 2 * least)] = "seasonal"
+    # A difference of well over half its margin is too small for a change, and too large for none.
+    is_borderline = np.abs(step.difference) > np.maximum(0.6 * step.margin, 0.1 * size)
+    is_borderline &= _shows_in_imagery(measured, step.before, step.after)
+    change[(count > 1) & is_steady & is_precise & ~has_step & ~is_borderline] = "stable"
+    is_seasonal = fit.has_season & (np.ptp(fit.season * usable, axis=1) > 2 * least)
+    is_high = fit.season > _median(fit.season, usable)[:, None]
+    is_seasonal &= _shows_in_imagery(measured, usable & is_high, usable & ~is_high)
+    change[is_seasonal] = "seasonal"
     before, after = step.before, step.after
     is_resized = has_step & is_borne_out(before, after)
     # A lake that is dry on some dates of both periods comes and goes; that is no change of size.
@@ -130,6 +146,7 @@ def classify(
         shorter = np.minimum(first_part.sum(axis=1), second_part.sum(axis=1))
         found = (misfits <= np.minimum(few_outliers, shorter // 3)) & (wet_size >= min_area)
         found &= is_borne_out(first_part, second_part) & (wet_size > _median(error, is_wet))
+        found &= (is_wet.sum(axis=1) > 1) | (wet_probability >= _LIKELY)
         change[found] = name
         before, after = (
             np.where(found[:, None], *pair) for pair in ((first_part, before), (second_part, after))
@@ -163,6 +180,34 @@ def _median(values: Array, where: Array) -> Array:
     rows = np.arange(len(values))
     middle = ordered[rows, np.maximum(count - 1, 0) // 2] + ordered[rows, count // 2]
     return np.where(count > 0, middle / 2, 0)
+
+
+def _weighted_median(values: Array, weights: Array) -> Array:
+    """Return each row's median, where a value counts by its weight."""
+    order = np.argsort(values, axis=1)
+    ordered, below = np.take_along_axis(values, order, 1), np.take_along_axis(weights, order, 1)
+    below, rows = below.cumsum(axis=1), np.arange(len(values))
+    # Between two halves of about equal weight, it is their midpoint.
+    ends = [(below >= share * below[:, -1:]).argmax(axis=1) for share in (0.45, 0.55)]
+    return np.asarray((ordered[rows, ends[0]] + ordered[rows, ends[1]]) / 2)
+
+
+def _shows_in_imagery(measured: Measurements, some: Array, others: Array) -> Array:
+    """Tell whether the ground that is wetter on one set of dates is then darker in near infrared.
+
+    A faint pond that is found on one date and missed on the next looks the same on both. Without
+    near infrared, the answer is yes.
+    """
+    sides = [side & np.isfinite(measured.darkness) for side in (some, others)]
+    wetness, darkness = (
+        np.array([_median(values, side) for side in sides])
+        for values in (measured.wetness, measured.darkness)
+    )
+    drier, wetter = np.take_along_axis(darkness, np.argsort(wetness, axis=0), axis=0)
+    expected = 1 - wetness.min(axis=0) / wetness.max(axis=0).clip(1e-6)
+    observed = (wetter - drier) / wetter.clip(_MIN_DARKNESS)
+    is_known = sides[0].any(axis=1) & sides[1].any(axis=1)
+    return np.asarray(~is_known | (observed > _MIN_DARKENING * expected - _DARKNESS_NOISE))
 
 
 def _span(years: Array, where: Array) -> Array:
@@ -232,7 +277,8 @@ def _fit(area: Array, sigma: Array, usable: Array, years: Array) -> _Fit:
 
 class _Step(NamedTuple):
     difference: Array
-    sigma: Array
+    margin: Array
+    """The largest difference that the dates' errors or their scatter can explain."""
     before: Array
     """The dates up to the step that are nearer the earlier level; `after` likewise."""
     after: Array
@@ -240,7 +286,10 @@ class _Step(NamedTuple):
 
 def _step(area: Array, sigma: Array, usable: Array) -> _Step:
     """Find the date that best parts each series into two levels, and compare their medians."""
-    weights = usable / np.maximum(sigma, _median(sigma, usable)[:, None]).clip(1e-6) ** 2
+    # A dry date has a small error, which must not let it outweigh the wet ones.
+    is_full = usable & (area >= _median(area, usable)[:, None])
+    least = np.where(is_full, sigma, sigma.max()).min(axis=1, keepdims=True)
+    weights = usable / np.maximum(sigma, least).clip(1e-6) ** 2
     early_weight, early_sum = weights.cumsum(axis=1), (weights * _despiked(area, usable)).cumsum(1)
     late_weight, late_sum = early_weight[:, -1:] - early_weight, early_sum[:, -1:] - early_sum
     seen = usable.cumsum(axis=1)
@@ -249,8 +298,8 @@ def _step(area: Array, sigma: Array, usable: Array) -> _Step:
     turn = np.where((seen > 0) & (seen < seen[:, -1:]), gain, -1).argmax(axis=1)
     is_early = np.arange(area.shape[1]) <= turn[:, None]
     sides = usable & is_early, usable & ~is_early
-    early, late = (_median(area, side)[:, None] for side in sides)
-    residuals = np.abs(area - np.where(is_early, early, late))
+    early, late = (_weighted_median(area, weights * side)[:, None] for side in sides)
+    residuals = np.abs(area - np.where(is_early, early, late)) * np.sqrt(weights)
     scatter = np.maximum(
         1.48 * _median(residuals, usable),
         1.25 * (residuals * usable).sum(axis=1) / (usable.sum(axis=1) - 2).clip(1),
@@ -260,14 +309,15 @@ def _step(area: Array, sigma: Array, usable: Array) -> _Step:
     scatter *= 1 + 0.12 * np.log(dates / 2)
     # Three or four dates cannot tell scatter from a change that goes on.
     scatter *= np.minimum((dates - 2) / 3, 1)
-    variance = np.zeros(len(area))
+    squared_margin = np.zeros(len(area))
     for side in sides:
-        stated, count = _median(sigma, side), side.sum(axis=1).clip(1)
+        total, best = (weights * side).sum(axis=1).clip(1e-30), (weights * side).max(1).clip(1e-30)
         # Part of a sensor's error is the same on every date, so more dates do not remove it.
-        variance += np.maximum(1.5 * scatter**2 / count, stated**2 * (0.25 + 0.75 / count))
+        stated = _ERROR_Z**2 * (0.5 / best + 0.5 / total)
+        squared_margin += np.maximum(_SCATTER_Z**2 * 1.5 * scatter**2 / total, stated)
     is_nearer_early = np.abs(area - early) < np.abs(area - late)
     before, after = sides[0] & is_nearer_early, sides[1] & ~is_nearer_early
-    return _Step((late - early)[:, 0], np.sqrt(variance), before, after)
+    return _Step((late - early)[:, 0], np.sqrt(squared_margin), before, after)
 
 
 def _despiked(area: Array, usable: Array) -> Array:

@@ -10,9 +10,9 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 from rasterio.features import rasterize
-from skimage.segmentation import expand_labels
+from scipy.ndimage import distance_transform_edt
 
-from ..base.feedback import Feedback, Progress
+from ..base.feedback import Feedback, ForwardingFeedback, Progress
 from ..base.parallel import thread_map
 from ..io.vector.features import Features
 from ..lakes.clipping import ClipLayers, complement
@@ -21,21 +21,44 @@ from ..lakes.projection import ConformalProjection
 from ..raster.base import Raster
 from ..raster.grid import Grid
 from ..raster.windows import Window
-from .scene_water import FULL, UNSEEN
-from .stack import EXTENT, MEAN, Day, observations
+from .scene_water import BRIGHTNESS, FULL, UNSEEN
+from .stack import EXTENT, MEAN, VARIANCE, Day, observations
 
 MIN_OBSERVED = 0.5
 """A lake of which less was seen has no area on that date."""
 
 _TILE = 1024
-_MAX_TILE_VALUES = 500_000
+_MAX_TILE_VALUES = 300_000
 """Tiles shrink until one holds no more lakes times dates than this."""
 _MAX_MARGIN = 16
 _UNCLEAR_SHARE = 0.2
 _HAZY_SHARE, _MIN_HAZY_PIXELS = 0.08, 500
 _MIXED_SENSOR_FACTOR = 1.4
 _USUALLY_WET, _DOUBTFUL = 0.85, 0.1
-_SUMS, _SEEN_EXTENT, _SEEN_MEAN = 6, 1, 2
+_MAX_COARSER_SHARE = 0.25
+_RING_PIXELS = 3
+"""The width of the land around a lake against which its darkness is measured."""
+
+
+class _Sums(NamedTuple):
+    """Sums over the pixels of a lake that a date saw. Those of `ring` lie on the land around it."""
+
+    water: Any
+    extent: Any
+    mean: Any
+    """Of the pixels' mean water fraction over all dates."""
+    core: Any
+    """Of a weight that is 1 in open water, and about 0 in mixed pixels."""
+    core_probability: Any
+    doubt: Any
+    coarser_extent: Any
+    """Of the extent that only a coarser scene of that day saw."""
+    variance: Any
+    """Of the fraction's variance over all dates, by which the next two are weighted."""
+    varying_water: Any
+    varying_brightness: Any
+    ring: Any
+    ring_brightness: Any
 
 
 class Measurements(NamedTuple):
@@ -50,6 +73,12 @@ class Measurements(NamedTuple):
     """The share of the lake's greatest extent that was seen."""
     probability: NDArray[np.float64]
     """That the water which was seen is real."""
+    pixel_m: NDArray[np.float64]
+    """The side of the pixels that saw the lake, which a day's scenes need not share."""
+    wetness: NDArray[np.float64]
+    """The water fraction of the lake's ground that is wet on some dates only; NaN if unseen."""
+    darkness: NDArray[np.float64]
+    """How much darker that ground is in near infrared than the land around, from 0 to 1; or NaN."""
 
 
 def measure_lakes(
@@ -72,12 +101,12 @@ def measure_lakes(
     ground = _box(grid, grid.window)
     projection = ConformalProjection(grid.crs, shapely.get_coordinates(ground), composite.label)
     cell_m2 = (grid.affine.a * projection.metres_per_unit(projection.project(outlines))) ** 2
-    left_out = clip.rivers(projection, ground, _Quiet())
+    left_out = clip.rivers(projection, ground, _Quiet(feedback))
     if (region := clip.region(projection.source, ground)) is not None:
         left_out = np.append(left_out, complement(region, ground))
     margin = min(math.ceil(0.99 * max(day.pixel_m for day in days) / grid.affine.a), _MAX_MARGIN)
     tree, left_out_tree = shapely.STRtree(outlines), shapely.STRtree(left_out)
-    tiles = list(_tiles(grid.window, grid, tree, margin, len(days)))
+    tiles = list(_tiles(grid.window, grid, tree, margin + _RING_PIXELS, len(days)))
     remaining = np.bincount(np.concatenate([near for _, near in tiles]), minlength=len(lakes))
 
     def sum_tile(task: tuple[Window, NDArray[np.intp]]) -> NDArray[np.float64]:
@@ -101,7 +130,7 @@ def measure_lakes(
             progress.advance()
 
 
-class _Quiet(Feedback):
+class _Quiet(ForwardingFeedback):
     """Drops the warnings that outlining the lakes has given already."""
 
     def warn(self, text: str) -> None:
@@ -128,15 +157,22 @@ def _tiles(
 def _zones(
     outlines: NDArray[Any], erased: NDArray[Any], grid: Grid, tile: Window, margin: int
 ) -> NDArray[np.int32]:
-    """Return for each pixel of `tile` the number, from 1, of the lake that it belongs to, or 0."""
-    outer = tile.buffered(margin + 1)
+    """Return for each pixel of `tile` the number, from 1, of the lake that it belongs to, or 0.
+
+    In the ring of land beyond `margin`, the number is negative.
+    """
+    outer = tile.buffered(margin + _RING_PIXELS + 1)
     shapes = list(zip(outlines, range(1, len(outlines) + 1)))
     place = {"out_shape": outer.shape, "transform": grid.window_transform(outer)}
     labels = rasterize(shapes, dtype="int32", **place)
-    zones: NDArray[np.int32] = expand_labels(labels, margin + 0.5)
+    zones = np.zeros_like(labels)
+    if labels.any():
+        distance, nearest = distance_transform_edt(labels == 0, return_indices=True)
+        zones = labels[tuple(nearest)] * (distance < margin + _RING_PIXELS + 0.5)
+        zones[distance > margin + 0.5] *= -1
     if len(erased):
         zones[rasterize(list(erased), dtype="uint8", **place) > 0] = 0
-    return zones[tile.relative_to(outer).slices]
+    return np.asarray(zones[tile.relative_to(outer).slices])
 
 
 def _zone_sums(
@@ -147,59 +183,90 @@ def _zone_sums(
     tile: Window,
     feedback: Feedback,
 ) -> NDArray[np.float64]:
-    """Return sums of pixels as (zones, dates + 1, 6). The last date stands for a full view."""
-    sums = np.zeros((count, len(days) + 1, _SUMS))
-    pixels = np.flatnonzero(zones)
-    if not pixels.size:
-        return sums
-    pixels = pixels[np.argsort(zones.ravel()[pixels], kind="stable")]
-    present, starts, sizes = np.unique(
-        zones.ravel()[pixels] - 1, return_index=True, return_counts=True
-    )
-    hazy_pixels = np.maximum(_HAZY_SHARE * sizes, _MIN_HAZY_PIXELS)
-    layers = composite.read(tile, [EXTENT, MEAN]).values.reshape(2, -1)[:, pixels]
-    extent, mean = np.nan_to_num(layers)
-    sums[present, -1, _SEEN_EXTENT : _SEEN_MEAN + 1] = np.add.reduceat([extent, mean], starts, 1).T
-    for number, water in observations(days, composite.grid.cropped(tile)):
+    """Return `_Sums` in pixels as (zones, dates + 1, sums). The last date is a full view."""
+    sums = np.zeros((count, len(days) + 1, len(_Sums._fields)))
+    lake, ring = _ZonePixels.of(zones), _ZonePixels.of(-zones)
+    layers = composite.read(tile, [EXTENT, MEAN, VARIANCE]).values
+    extent, mean, variance = np.nan_to_num(lake.pick(layers))
+    variance *= extent > 0
+    hazy_pixels = np.maximum(_HAZY_SHARE * lake.sizes, _MIN_HAZY_PIXELS)
+    sums[lake.rows, -1, :3] = lake.sum([extent, extent, mean])
+    for number, day_layers in observations(days, composite.grid.cropped(tile), BRIGHTNESS):
         feedback.check()
-        stored = water.reshape(2, -1)[:, pixels]
+        stored = lake.pick(day_layers)
         # Where there is nearly always water, a doubtful "dry" is glint or haze.
         is_missing = (mean > _USUALLY_WET) & (stored[0] < FULL // 2)
         is_veiled = is_missing & (stored[1] > _DOUBTFUL * FULL)
         # If that covers much of a large lake, the rest of what is missing is its thickest part.
-        is_hazy = np.add.reduceat(is_veiled, starts, dtype=np.intp) > hazy_pixels
-        is_veiled |= is_missing & is_hazy.repeat(sizes)
+        is_hazy = lake.sum([is_veiled.astype(np.int32)])[:, 0] > hazy_pixels
+        is_veiled |= is_missing & is_hazy.repeat(lake.sizes)
         seen = (stored[0] != UNSEEN) & ~is_veiled
-        fraction, probability = stored * (seen / np.float32(FULL))
+        fraction, probability, brightness = stored[:3] * (seen / np.float32(FULL))
         doubt = np.minimum(probability, 1 - probability) * (extent >= 1)
         # Mixed pixels at the shore are doubtful in any lake, so its open water speaks for it.
         core = np.square(fraction * fraction)
         terms = [fraction, extent * seen, mean * seen, core, core * probability, doubt]
-        sums[present, number] = np.add.reduceat(terms, starts, axis=1).T
+        terms += [extent * seen * stored[3], *(variance * [seen, fraction, brightness])]
+        sums[lake.rows, number, :-2] = lake.sum(terms)
+        water, brightness = ring.pick(day_layers[::2])
+        is_land = (water == 0).astype(np.float32)
+        sums[ring.rows, number, -2:] = ring.sum([is_land, is_land * brightness / FULL])
     return sums
+
+
+class _ZonePixels(NamedTuple):
+    """The flat indexes of a tile's pixels that lie in zones, zone after zone."""
+
+    pixels: NDArray[np.intp]
+    rows: NDArray[np.int32]
+    """The number, less 1, of each zone that has pixels."""
+    starts: NDArray[np.intp]
+    sizes: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, zones: NDArray[np.int32]) -> _ZonePixels:
+        """Group the pixels whose number is positive."""
+        pixels = np.flatnonzero(zones > 0)
+        pixels = pixels[np.argsort(zones.ravel()[pixels], kind="stable")]
+        numbers = zones.ravel()[pixels] - 1
+        return cls(pixels, *np.unique(numbers, return_index=True, return_counts=True))
+
+    def pick(self, layers: NDArray[Any]) -> NDArray[Any]:
+        """Return (layers, pixels) from (layers, rows, columns)."""
+        return layers.reshape(len(layers), -1).take(self.pixels, axis=1)
+
+    def sum(self, terms: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        """Return (zones, terms) from terms that have a value for each pixel."""
+        return np.column_stack([np.add.reduceat(term, self.starts) for term in terms])
 
 
 def _estimate(
     lakes: NDArray[np.intp], sums: NDArray[np.float64], perimeter: NDArray[Any], days: Sequence[Day]
 ) -> Measurements:
     """Turn `_zone_sums` in m² into areas. A hidden part is as full, for it, as the part seen."""
-    water, seen_extent, seen_mean, core, probable, doubt = np.moveaxis(sums[:, :-1], 2, 0)
-    extent, mean = (sums[:, -1:, column].clip(1e-6) for column in (_SEEN_EXTENT, _SEEN_MEAN))
-    observed, hidden = (seen_extent / extent).clip(0, 1), (extent - seen_extent).clip(0)
-    guess = np.minimum((mean - seen_mean).clip(0) * water / seen_mean.clip(1e-6), hidden)
+    seen, whole = (_Sums(*np.moveaxis(part, 2, 0)) for part in np.split(sums, [-1], axis=1))
+    water, doubt, extent = seen.water, seen.doubt, whole.extent.clip(1e-6)
+    observed, hidden = (seen.extent / extent).clip(0, 1), (extent - seen.extent).clip(0)
+    guess = np.minimum((whole.mean - seen.mean).clip(0) * water / seen.mean.clip(1e-6), hidden)
     # Doubt is at most half a pixel each. Where it outweighs the water, the lake was not made out.
     is_unclear = doubt > np.maximum(water, _UNCLEAR_SHARE * extent)
     observed = np.where(is_unclear, (observed - 2 * doubt / extent).clip(0), observed)
     area = np.where((observed >= MIN_OBSERVED) & ~is_unclear, water + guess, np.nan)
-    probability = probable / core.clip(1e-9)
-    pixel_m = np.array([day.pixel_m for day in days])
+    probability = seen.core_probability / seen.core.clip(1e-9)
+    finest = np.array([day.finest_pixel_m for day in days])
+    coarsest = np.array([day.pixel_m for day in days])
+    pixel_m = np.where(seen.coarser_extent > _MAX_COARSER_SHARE * seen.extent, coarsest, finest)
     is_modelled = np.array([day.scenes[0].facts.is_modelled for day in days])
     shore = perimeter[:, None] * np.sqrt((area / extent).clip(0, 1))
     error = area_error(shore * pixel_m, 1.0, np.where(is_modelled, probability, np.nan))
     # Pixels of different sizes draw a shore differently, beyond the error of either.
-    error = error * np.where(pixel_m > 1.5 * pixel_m.min(), _MIXED_SENSOR_FACTOR, 1)
+    error = error * np.where(pixel_m > 1.5 * finest.min(), _MIXED_SENSOR_FACTOR, 1)
     # Where nothing was found, a pond of a pixel or two may still have been there.
     error = np.maximum(error, np.where(area < pixel_m**2, 2, 0.5) * pixel_m**2)
-    return Measurements(
-        lakes, area, error + doubt * is_modelled + hidden / 2, observed, probability
-    )
+    error += doubt * is_modelled + hidden / 2
+    with np.errstate(divide="ignore", invalid="ignore"):
+        wetness, land = seen.varying_water / seen.variance, seen.ring_brightness / seen.ring
+        darkness = 1 - seen.varying_brightness / seen.variance / land
+    has_nir = np.array([all(scene.facts.has_nir for scene in day.scenes) for day in days])
+    darkness = np.where(has_nir & np.isfinite(darkness), darkness, np.nan)
+    return Measurements(lakes, area, error, observed, probability, pixel_m, wetness, darkness)

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import json
 import os
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..base.errors import FinescaleError
-from ..base.feedback import Feedback
+from ..base.feedback import Feedback, ForwardingFeedback
 from ..base.version import version
 from ..io.checks import SIDECAR_SUFFIXES, absolute_path
 from ..io.geotiff.writer import write_geotiff
-from ..io.outputs import READ_ONLY_ADVICE, atomic_output, explain_write_errors
+from ..io.outputs import atomic_output, explain_write_errors
 from ..io.reports.publish import staged_reports
 from ..io.scratch import scratch_folder
 from ..io.vector.features import Features, write_features
@@ -26,13 +25,14 @@ from ..jobs.imagery import SceneOptions
 from ..lakes.clipping import ClipLayers
 from ..lakes.detect.mapper import LakeMapper
 from ..raster.base import BandSubset
-from ..sources.fingerprint import digest
 from .alignment import common_grid, coregister
 from .classify import Changes, classify
+from .folder import id_files, open_work_folder
+from .ids import LAST_ID_TAG, assign_ids
 from .measure import measure_lakes
 from .report import ChangeReport, summarise
-from .scenes import SeriesScene, Stage, list_scenes, map_scenes
-from .series import LAST_ID_TAG, AreaStore, Totals, assign_ids
+from .scenes import SeriesScene, list_scenes, map_scenes
+from .series import AreaStore, Totals
 from .stack import FREQUENCY, Composite, Day, GreatestExtent, StoredComposite, group_by_day
 
 
@@ -45,7 +45,7 @@ def lake_change(job: LakeChange, feedback: Feedback) -> ChangeResult:
     kept = absolute_path(job.work_folder) or beside
     scenes = list_scenes(job, Path(kept) if kept else None)
     with ExitStack() as stack:
-        folder = stack.enter_context(_work_folder(kept, feedback))
+        folder = stack.enter_context(open_work_folder(kept, feedback))
         map_scenes(scenes, job, folder, feedback, 0.8)
         usable = _usable(scenes)
         grid = common_grid(usable)
@@ -56,7 +56,8 @@ def lake_change(job: LakeChange, feedback: Feedback) -> ChangeResult:
         stack.enter_context(explain_write_errors(folder))
         scratch = stack.enter_context(scratch_folder(folder, feedback))
         lazy, path = Composite(days, grid, feedback.check), scratch / "composite.tif"
-        write_geotiff(lazy, str(path), Stage(feedback, (0.82, 0.87)), "Comparing the dates")
+        stage = ForwardingFeedback(feedback, (0.82, 0.87))
+        write_geotiff(lazy, str(path), stage, "Comparing the dates")
         composite = StoredComposite(lazy, path)
         clip = ClipLayers(job.exclude, job.exclude_width, job.roi)
         mapper = LakeMapper(GreatestExtent(composite), job.closing, job.min_area, feedback, clip)
@@ -73,8 +74,8 @@ def lake_change(job: LakeChange, feedback: Feedback) -> ChangeResult:
             indexes.append(measured.lakes[part.is_lake])
         index = np.concatenate(indexes)
         changes = Changes(*map(np.concatenate, zip(*parts or [[index] * len(Changes._fields)])))
-        id_file = folder / f"ids_{digest(Path(first_output or '').name)[:8]}.gpkg"
-        ids, last_id = assign_ids(outlines.take(index), changes.first, id_file)
+        earlier = id_files(folder, first_output)
+        ids, last_id = assign_ids(outlines.take(index), changes.first, earlier)
         order = np.argsort(ids)
         ids, index, changes = ids[order], index[order], Changes(*(v[order] for v in changes))
         lakes = _layer(outlines.take(index), ids, changes, days)
@@ -93,13 +94,14 @@ def lake_change(job: LakeChange, feedback: Feedback) -> ChangeResult:
             if job.frequency:
                 sidecars = [Path(job.frequency).name + ending for ending in SIDECAR_SUFFIXES]
                 draft = drafts.enter_context(atomic_output(job.frequency, feedback, 0, sidecars))
-                raster, stage = BandSubset(composite, [FREQUENCY]), Stage(feedback, (0.96, 0.99))
+                raster = BandSubset(composite, [FREQUENCY])
+                stage = ForwardingFeedback(feedback, (0.96, 0.99))
                 write_geotiff(raster, str(draft), stage, "Writing the water frequency")
             tags = {LAST_ID_TAG: str(last_id), "FINESCALE_VERSION": version()}
             numbered = Features(lakes.geometries, lakes.crs, {"lake_id": ids})
             write_features(numbered, str(scratch / "ids.gpkg"), feedback, metadata=tags)
             output = job.output and write_features(lakes, job.output, feedback, metadata=tags)
-            os.replace(scratch / "ids.gpkg", id_file)
+            os.replace(scratch / "ids.gpkg", earlier[0])
     feedback.info(summarise(changes, days))
     failed = sum(bool(scene.failure) for scene in scenes)
     skipped = sum(scene.was_mapped_before and not scene.failure for scene in scenes)
@@ -116,24 +118,6 @@ def lake_change(job: LakeChange, feedback: Feedback) -> ChangeResult:
         # An address may hold a secret, so only local files are named.
         scenes=json.dumps({date: path for date, path in sources.items() if os.path.exists(path)}),
     )
-
-
-@contextmanager
-def _work_folder(path: str | None, feedback: Feedback) -> Iterator[Path]:
-    """Yield the folder at `path`, made if need be and removed if empty; else a temporary one."""
-    if path is None:
-        with scratch_folder(Path(tempfile.gettempdir()), feedback) as folder:
-            yield folder
-        return
-    folder, is_new = Path(path), not os.path.exists(path)
-    with explain_write_errors(folder, READ_ONLY_ADVICE):
-        folder.mkdir(parents=True, exist_ok=True)
-    try:
-        yield folder
-    finally:
-        if is_new:
-            with suppress(OSError):
-                folder.rmdir()
 
 
 def _usable(scenes: Sequence[SeriesScene]) -> list[SeriesScene]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -14,24 +13,23 @@ from typing import cast
 import rasterio
 
 from ..base.errors import FinescaleError, Message
-from ..base.feedback import Feedback
+from ..base.feedback import Feedback, ForwardingFeedback
 from ..batch.dask_worker import ModelRequest
 from ..batch.listing import canonical_source
-from ..batch.tasks import Task, TaskFeedback, TaskResult, capture_failure, run_task
+from ..batch.tasks import Task, TaskResult, capture_failure, run_task
 from ..io.checks import absolute_path
 from ..jobs.change import WORK_FOLDER_NAME, LakeChange
 from ..jobs.lakes import DetectLakes
 from ..jobs.values import RasterInput, VectorInput
 from ..raster.grid import Grid
 from ..sources.products.discovery import scenes_in
+from .folder import prune, stored_facts, water_file_name
 from .scene_water import (
     FRACTION,
-    INFO_TAG,
     UNSEEN,
     SceneFacts,
     SceneWaterTask,
     missing_date_error,
-    water_file_name,
 )
 
 MAX_SCENES = 10_000
@@ -57,17 +55,15 @@ class SeriesScene:
     """The metres east and north by which its content lies off; None if that was not measured."""
 
 
-class Stage(TaskFeedback):
-    """Reports the progress of a step as the part `span` of the job's, under `text` if given."""
+class _UnderOneText(ForwardingFeedback):
+    """Reports all progress within `span` under the same `text`."""
 
-    def __init__(self, outer: Feedback, span: tuple[float, float], text: str = "") -> None:
-        super().__init__(outer)
-        self._span, self._text = span, text
+    def __init__(self, outer: Feedback, span: tuple[float, float], text: str) -> None:
+        super().__init__(outer, span)
+        self._text = text
 
     def progress(self, share: float, text: str) -> None:
-        """Forward the progress, scaled."""
-        start, end = self._span
-        super().progress(start + (end - start) * share, self._text or text)
+        super().progress(share, self._text)
 
 
 def list_scenes(job: LakeChange, work_folder: Path | None) -> list[SeriesScene]:
@@ -130,10 +126,11 @@ def map_scenes(
             feedback.check()
             detection = _detection(job, scene.given)
             scene.path = str(folder / water_file_name(detection))
-            scene.was_mapped_before = _is_readable(scene.path)
+            scene.was_mapped_before = stored_facts(scene.path) is not None
             if not scene.was_mapped_before:
                 tasks.append((scene, SceneWaterTask(detection, scene.path, scene.date is None)))
         record(scene, results[0])
+    prune(folder, {scene.path: scene.given.source for scene in scenes if scene.path})
     for number, result in _run([cast(Task, task) for _, task in tasks], job, feedback, end):
         record(tasks[number][0], result)
     for scene in scenes:
@@ -174,21 +171,13 @@ def _run(
         return
     for number, task in enumerate(tasks):
         span = end * number / len(tasks), end * (number + 1) / len(tasks)
-        stage = Stage(feedback, span, f"Mapping water, scene {number + 1} of {len(tasks)}")
+        stage = _UnderOneText(feedback, span, f"Mapping water, scene {number + 1} of {len(tasks)}")
         yield number, run_task(task, _NO_MODEL.load, stage)
 
 
-def _is_readable(path: str) -> bool:
-    try:
-        with rasterio.open(path, driver="GTiff") as file:
-            return INFO_TAG in file.tags()
-    except rasterio.RasterioIOError:
-        return False
-
-
 def _read_facts(scene: SeriesScene) -> None:
+    scene.facts = stored_facts(scene.path) or scene.facts
     with rasterio.open(scene.path) as file:
-        scene.facts = SceneFacts(*json.loads(file.tags()[INFO_TAG]))
         points, crs = file.gcps
         placed = Grid(file.height, file.width, None, crs, tuple(points))
         transform = placed.affine if points else file.transform

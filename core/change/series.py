@@ -1,4 +1,4 @@
-"""The areas of all lakes on all dates, kept on disk, with their totals, ids and CSV table."""
+"""The areas of all lakes on all dates, kept on disk, with their totals and CSV table."""
 
 from __future__ import annotations
 
@@ -7,18 +7,12 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import shapely
 from numpy.typing import NDArray
 
-from ..base.errors import FinescaleError
 from ..base.feedback import Feedback
-from ..io.vector.features import Features, layer_info, read_features
-from ..jobs.values import VectorInput
 from .classify import Changes, is_detectable
 from .measure import Measurements
 from .stack import Day
-
-LAST_ID_TAG = "FINESCALE_LAST_LAKE_ID"
 
 
 class AreaStore:
@@ -97,39 +91,3 @@ class Totals:
         self.count += (area >= smallest).sum(axis=0)
         self.fewest += (area - error >= smallest).sum(axis=0)
         self.most += ((area + error >= smallest) & ((area > 0) | ~seen)).sum(axis=0)
-
-
-def assign_ids(lakes: Features, first: NDArray[Any], earlier: Path) -> tuple[NDArray[Any], int]:
-    """Return each lake's id, and the highest id that was ever given.
-
-    A lake takes the id of the lake in the layer `earlier` that it overlaps most. The others are
-    numbered by their `first` date, then from north to south. No id is used twice.
-    """
-    ids, last = np.zeros(len(lakes), np.int32), 0
-    if (known := _read_earlier(earlier)) is not None:
-        old, last = known[0].to_crs(lakes.crs), known[1]
-        new_rows, old_rows = shapely.STRtree(old.geometries).query(lakes.geometries, "intersects")
-        is_contested = (np.bincount(new_rows)[new_rows] > 1) | (np.bincount(old_rows)[old_rows] > 1)
-        pairs = lakes.geometries[new_rows[is_contested]], old.geometries[old_rows[is_contested]]
-        overlap = np.zeros(len(new_rows))
-        overlap[is_contested] = shapely.area(shapely.intersection(*map(shapely.make_valid, pairs)))
-        # The same output's name may have served for another place.
-        last = last if len(new_rows) else 0
-        taken = set()
-        for pair in np.argsort(-overlap, kind="stable"):
-            if not ids[new_rows[pair]] and old_rows[pair] not in taken:
-                ids[new_rows[pair]] = old.fields["lake_id"][old_rows[pair]]
-                taken.add(old_rows[pair])
-    left, _, _, top = shapely.bounds(lakes.geometries).reshape(-1, 4).T
-    order = np.lexsort((left, -top, first))
-    unnumbered = order[ids[order] == 0]
-    ids[unnumbered] = last + 1 + np.arange(len(unnumbered))
-    return ids, last + len(unnumbered)
-
-
-def _read_earlier(path: Path) -> tuple[Features, int] | None:
-    try:
-        layer = read_features(VectorInput(str(path)), ["lake_id"])
-    except FinescaleError:
-        return None
-    return layer, int(layer_info(path)["layer_metadata"][LAST_ID_TAG])

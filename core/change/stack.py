@@ -23,7 +23,7 @@ from .alignment import read_aligned, to_degrees
 from .scene_water import FRACTION, FULL, PROBABILITY, UNSEEN
 from .scenes import SeriesScene
 
-EXTENT, MEAN, FREQUENCY = range(3)
+EXTENT, MEAN, VARIANCE, FREQUENCY = range(4)
 """The bands of a `Composite`."""
 SURE = 0.9
 """Water of this probability is believed from one date, and in winter shadow."""
@@ -42,22 +42,31 @@ class Day:
 
     @property
     def pixel_m(self) -> float:
-        """The side of its coarsest scene's pixels."""
-        return max(scene.facts.pixel_m for scene in self.scenes)
+        """The side of the pixels of its coarsest scene that shows any ground."""
+        sizes = (scene.facts.pixel_m for scene in self.scenes if scene.observed_share)
+        return max(sizes, default=self.finest_pixel_m)
 
-    def read(self, grid: Grid) -> NDArray[np.uint8] | None:
-        """Return (2, rows, columns) of water fraction and probability on `grid`, or None if off it.
+    @property
+    def finest_pixel_m(self) -> float:
+        """The side of its finest scene's pixels."""
+        return self.scenes[0].facts.pixel_m
 
-        Values are 0 to `FULL`, or `UNSEEN`. Each scene fills the gaps of those before it. A
-        threshold is taken as sure, except under a low sun.
+    def read(self, grid: Grid, *more: int) -> NDArray[np.uint8] | None:
+        """Return (layers, rows, columns) on `grid`, or None if the day's scenes lie off it.
+
+        The layers are water fraction, probability and any `more` bands, from 0 to `FULL` or
+        `UNSEEN`; then 1 where a scene coarser than the finest filled in. Each scene fills the gaps
+        of those before it. A threshold is taken as sure, except under a low sun.
         """
         merged = None
         for scene in self.scenes:
-            water = read_aligned(scene, grid, (FRACTION, PROBABILITY))
+            water = read_aligned(scene, grid, (FRACTION, PROBABILITY, *more))
             if water is None:
                 continue
             if self.has_low_sun and not scene.facts.is_modelled:
                 np.minimum(water[1], int(0.85 * FULL), out=water[1])
+            is_coarser = scene.facts.pixel_m > 1.1 * self.finest_pixel_m
+            water = np.concatenate([water, np.full_like(water[:1], is_coarser)])
             merged = water if merged is None else np.where(merged[0] == UNSEEN, water, merged)
         return merged
 
@@ -87,24 +96,27 @@ def _noon_sun(date: datetime.date, latitude: float) -> float:
     return 90 - abs(latitude - declination)
 
 
-def observations(days: Sequence[Day], grid: Grid) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+def observations(
+    days: Sequence[Day], grid: Grid, *more: int
+) -> Iterator[tuple[int, NDArray[np.uint8]]]:
     """Yield the index and `Day.read` of each day that touches `grid`, one at a time."""
     for number, day in enumerate(days):
-        if (water := day.read(grid)) is not None:
+        if (water := day.read(grid, *more)) is not None:
             yield number, water
 
 
 class Composite(Raster):
-    """Each pixel's greatest believable water fraction, mean fraction and share of wet dates.
+    """Each pixel's greatest believable water fraction, its mean and variance, and its wet share.
 
     Water is believed if it is sure, or seen on two dates with a high sun, or if the pixel has too
-    few such dates to say otherwise. Values run from 0 to 1, and are NaN where never seen.
+    few such dates to say otherwise. The wet share leaves out dates on which the pixel is dry but
+    doubtful, as under grey ice. Values run from 0 to 1, and are NaN where never seen.
     """
 
     def __init__(self, days: Sequence[Day], grid: Grid, check: Callable[[], None]) -> None:
         self._days, self._check = days, check
         self.label, self.grid, self.tags, self.block_size = "the series", grid, {}, 1024
-        self.bands = (Band("greatest extent"), Band("mean fraction"), Band("water frequency"))
+        self.bands = tuple(map(Band, ("greatest extent", "mean", "variance", "water frequency")))
         self.encoding = Encoding(np.dtype(np.float32), math.nan)
 
     @property
@@ -113,16 +125,20 @@ class Composite(Raster):
         return 0.1
 
     def read(self, window: Window, bands: Sequence[int]) -> Patch:
-        """Return the bands `EXTENT`, `MEAN` or `FREQUENCY`, computed anew from every date."""
+        """Return the bands `EXTENT`, `MEAN`, `VARIANCE` or `FREQUENCY`, computed anew each time."""
         sure, first, second, winter = np.zeros((4, *window.shape), np.uint8)
         seen_count, sunny_count, wet_count, sunny_wet = np.zeros((4, *window.shape), np.uint16)
-        total = np.zeros(window.shape, np.uint32)
-        for number, (fraction, probability) in observations(self._days, self.grid.cropped(window)):
+        total, squares = np.zeros((2, *window.shape), np.uint32)
+        doubtful_count = np.zeros_like(seen_count)
+        grid = self.grid.cropped(window)
+        for number, (fraction, probability, _) in observations(self._days, grid):
             self._check()
             seen = fraction != UNSEEN
             fraction *= seen
             seen_count += seen
             total += fraction
+            squares += np.square(fraction, dtype=np.uint16)
+            doubtful_count += seen & (fraction == 0) & (probability >= FULL // 2)
             is_wet = fraction >= FULL // 2
             wet_count += is_wet
             np.maximum(sure, fraction * (probability >= SURE * FULL), out=sure)
@@ -136,7 +152,9 @@ class Composite(Raster):
         unsure = np.where(sunny_count > _FEW_DATES, second, np.where(sunny_count, first, winter))
         extent, count = np.maximum(sure, unsure), np.maximum(seen_count, 1).astype(np.float32)
         wet = np.where(extent >= FULL // 2, wet_count, sunny_wet)
-        layers = extent / np.float32(FULL), total / (FULL * count), wet / count
+        mean = total / (FULL * count)
+        variance = (squares / (FULL**2 * count) - mean**2).clip(0)
+        layers = extent / np.float32(FULL), mean, variance, wet / (count - doubtful_count).clip(1)
         values = np.stack([layers[band] for band in bands]).astype(np.float32)
         values[:, seen_count == 0] = np.nan
         return Patch(values, np.isfinite(values)).simplified()

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from qgis.core import (
     QgsCategorizedSymbolRenderer,
     QgsColorRampShader,
     QgsFillSymbol,
+    QgsProcessingContext,
+    QgsProcessingUtils,
     QgsRasterLayer,
     QgsRasterShader,
     QgsRendererCategory,
@@ -22,11 +26,13 @@ from ...core.jobs.change import (
     CHANGE_COLOURS,
     SCENES_PROPERTY,
     SERIES_PROPERTY,
+    WORK_FOLDER_NAME,
     ChangeResult,
     LakeChange,
 )
 from ...resources import tr
 from ..algorithm import JobAlgorithm
+from ..arguments import Arguments
 
 
 class LakeChangeAlgorithm(JobAlgorithm):
@@ -35,6 +41,17 @@ class LakeChangeAlgorithm(JobAlgorithm):
     job = LakeChange
     section = "Lakes"
     keywords = "change,time series,trend,drained,appeared,vanished,seasonal,water,ponds,frequency"
+
+    def prepare_job(self, arguments: Arguments, context: QgsProcessingContext) -> None:
+        """Give `self._job` a work folder that the next run finds, if its first output is temporary.
+
+        Each temporary output has a new folder, so the default, beside it, would never be reused.
+        """
+        job, temporary = self._job, Path(QgsProcessingUtils.tempFolder(context))
+        outputs = map(Path, filter(None, (job.output, job.series, job.frequency, job.report)))
+        saved = (path.parent for path in outputs if temporary not in path.parents)
+        folder = job.work_folder or str(next(saved, temporary) / WORK_FOLDER_NAME)
+        self._job = replace(job, work_folder=folder)
 
     def style(self, output: str, result: Any) -> Callable[[Any], None] | None:
         """Return the function that styles the layer of "OUTPUT" or "FREQUENCY"; else None."""

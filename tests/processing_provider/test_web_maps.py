@@ -9,7 +9,15 @@ import numpy as np
 import pytest
 from in_qgis import RecordingFeedback, pixels, qgis_process, run
 from osgeo import gdal
-from qgis.core import QgsApplication, QgsDataSourceUri, QgsRasterBlockFeedback, QgsProcessingException, QgsProcessingUtils, QgsRasterLayer, QgsRectangle
+from qgis.core import (
+    QgsApplication,
+    QgsDataSourceUri,
+    QgsProcessingException,
+    QgsProcessingUtils,
+    QgsRasterBlockFeedback,
+    QgsRasterLayer,
+    QgsRectangle,
+)
 from servers import FAULTS, HALF_WORLD, png, wms, world, xyz
 
 from finescale.bridge import xyz_tiles

@@ -30,6 +30,7 @@ def test_a_lake_draws_its_areas_and_a_date_shows_its_scene(compare, desktop, tmp
     result = run("lakechange", load=True, INPUTS_FOLDER=tmp_path, THRESHOLD=1000, **outputs)
     layers = {layer.name(): layer for layer in QgsProject.instance().mapLayers().values()}
     assert result["COUNT"] == 1
+    assert run("lakechange", INPUTS_FOLDER=tmp_path, THRESHOLD=1000, **outputs)["SKIPPED"] == 2
     assert layers["Lakes by change"].renderer().classAttribute() == "change"
     assert layers["Water frequency"].renderer().type() == "singlebandpseudocolor"
 

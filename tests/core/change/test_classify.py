@@ -14,11 +14,15 @@ YEARS = np.arange(20) / 4
 SUMMER_LOW = np.tile([1, 1, -1, -1], 5)
 
 
-def changes(areas, dates=QUARTERS, error=400.0):
+def changes(areas, dates=QUARTERS, error=400.0, darkness=None):
     area = np.atleast_2d(np.asarray(areas, float))
-    days = [SimpleNamespace(date=date, pixel_m=10.0, has_low_sun=False) for date in dates]
+    days = [SimpleNamespace(date=date, has_low_sun=False) for date in dates]
     errors, seen = np.where(area > 0, error, 200.0), np.isfinite(area) * 1.0
-    measured = Measurements(np.arange(len(area)), area, errors, seen, np.ones_like(area))
+    ones, wetness = np.ones_like(area), area / np.nanmax(area)
+    darkness = wetness if darkness is None else darkness * ones
+    measured = Measurements(
+        np.arange(len(area)), area, errors, seen, ones, 10 * ones, wetness, darkness
+    )
     return classify(measured, 4 * np.sqrt(np.nanmax(area, axis=1)), days, 500)
 
 
@@ -44,6 +48,17 @@ def test_a_series_gets_its_class(areas, expected):
 def test_two_dates_tell_only_in_like_seasons(month, expected):
     dates = [datetime.date(1990, 4, 20), datetime.date(2020, month, 1)]
     assert changes([9000, 0], dates).change[0] == expected
+
+
+@pytest.mark.parametrize("areas", [(9000, 0), (0, 9000), (9000, 4000)])
+def test_a_change_must_show_in_the_imagery(areas):
+    assert changes(areas, QUARTERS[:5:4]).change[0] in ("vanished", "appeared", "shrank")
+    assert changes(areas, QUARTERS[:5:4], darkness=0.6).change[0] == "unknown"
+
+
+def test_a_coarse_date_does_not_hide_what_the_fine_ones_show():
+    errors = np.array([4000, 800, 850, 850])
+    assert changes([8400, 7000, 9000, 9100], QUARTERS[:16:4], errors).change[0] == "grew"
 
 
 @pytest.mark.parametrize("noise", [240, 800])

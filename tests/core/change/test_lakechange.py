@@ -10,7 +10,7 @@ import shapely
 from affine import Affine
 from loopback import loopback
 from rasterio.warp import Resampling, calculate_default_transform, reproject
-from rasters import UTM, Recorder, block_means, write
+from rasters import UTM, Recorder, block_means, read, write
 
 import finescale
 from finescale.core.change import measure
@@ -48,12 +48,12 @@ def scenes(folder, *images, **profile):
     ]
 
 
-def change(inputs, folder, **options):
+def change(inputs, folder, name="a", **options):
     """Run the job, and return its result with the lakes, the table's rows and the messages."""
     (out := folder / "out").mkdir(exist_ok=True)
     feedback = Recorder()
     result = finescale.lakechange(
-        inputs, out / "a.gpkg", out / "a.csv", feedback=feedback, **options
+        inputs, out / f"{name}.gpkg", out / f"{name}.csv", feedback=feedback, **options
     )
     layer = read_features(VectorInput(result.output)).to_crs(UTM["crs"])
     with open(result.series) as table:
@@ -115,7 +115,7 @@ def test_a_series_without_water_has_empty_results(tmp_path):
 def test_a_new_date_is_mapped_alone_and_ids_stay(tmp_path):
     first, *rest = scenes(tmp_path, ponds({"appeared": 6, "stable": 8}), ponds(EARLY), ponds(EARLY))
     before = change(rest, tmp_path, **THRESHOLD)
-    after = change([first, *rest], tmp_path, **THRESHOLD)
+    after = change([first, *rest], tmp_path, "renamed", **THRESHOLD)
     assert (after.done, after.skipped) == (1, 2)
     for name in EARLY:
         assert after.at(*PLACES[name]).lake_id == before.at(*PLACES[name]).lake_id
@@ -123,6 +123,45 @@ def test_a_new_date_is_mapped_alone_and_ids_stay(tmp_path):
     write(first, ponds(LATE), NAMES)
     assert change([first, *rest], tmp_path, **THRESHOLD).done == 1
     assert change([first, *rest], tmp_path, threshold=1400).done == 3
+
+
+def test_only_the_water_of_changed_or_deleted_scenes_is_pruned(tmp_path):
+    paths = scenes(tmp_path, *[ponds(EARLY)] * 4)
+    change(paths, tmp_path, **THRESHOLD)
+    (own := tmp_path / "out/lakechange_dates/mine.tif").write_bytes(paths[0].read_bytes())
+    write(paths[0], ponds(LATE), NAMES)
+    paths[3].unlink()
+    assert change(paths[:2], tmp_path, **THRESHOLD).done == 1
+    assert len(list(own.parent.glob("*.tif"))) == 4
+    assert own.exists()
+    assert change(paths[:3], tmp_path, **THRESHOLD).done == 0
+
+
+def test_a_faint_pond_that_one_date_misses_has_not_vanished(tmp_path):
+    images = [ponds({"stable": 8}) for _ in range(2)]
+    for image, nir in zip(images, (1400, 1600)):
+        image[3, 55:65, 55:65] = nir
+    found = change(scenes(tmp_path, *images), tmp_path, **THRESHOLD)
+    assert found.at(60, 60).areas[1] == 0
+    assert found.at(60, 60).change == "unknown"
+
+
+@pytest.mark.parametrize("sensor", ["sentinel2-harmonized", "auto"])
+def test_grey_ice_or_glint_is_no_dry_bed(tmp_path, sensor):
+    frozen = ponds(EARLY)
+    frozen[:, 12:28, 92:108] = np.array([1900, 1950, 1800, 1600])[:, None, None]
+    paths = scenes(tmp_path, ponds(EARLY), frozen)
+    found = change(paths, tmp_path, sensor=sensor, frequency=tmp_path / "out/f.tif", **THRESHOLD)
+    assert np.isnan(found.at(*PLACES["vanished"]).areas[1])
+    assert read(found.frequency)[0][PLACES["vanished"]] == 1
+
+
+def test_a_coarse_scene_of_the_same_day_does_not_blunt_a_fine_one(tmp_path):
+    late, coarse = ponds({"stable": 8, "appeared": 2.6}), UTM["transform"] @ Affine.scale(3)
+    scenes(tmp_path, ponds({"stable": 8}), late)
+    blurred = block_means(late, 3).astype("uint16")
+    write(tmp_path / "2016-07-10_landsat.tif", blurred, NAMES, transform=coarse)
+    assert change([tmp_path], tmp_path, **THRESHOLD).at(*PLACES["appeared"]).change == "appeared"
 
 
 def test_a_lake_that_splits_keeps_one_id(tmp_path):
