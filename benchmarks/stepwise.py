@@ -1,4 +1,4 @@
-"""SIMSR's scan as the recurrence is written: the tests' oracle, and the benchmark's baseline."""
+"""The scans as their recurrences are written: the tests' oracles, and a benchmark's baseline."""
 
 from __future__ import annotations
 
@@ -19,3 +19,14 @@ def stepwise_scan(inputs: Tensor, log_decays: Tensor, route: Route, images: int 
         states.append(torch.addcmul(value, decay, states[-1]))
     in_order = torch.stack(states, dim=1).flatten(0, 1)
     return in_order[route.order.argsort().T, directions].to(inputs.dtype)
+
+
+def stepwise_selective_scan(
+    inputs: Tensor, time_steps: Tensor, writes: Tensor, reads: Tensor, rates: Tensor
+) -> Tensor:
+    """Take one step of the selective scan at a time, in the precision of the arguments."""
+    state, outputs = torch.zeros_like(rates), []
+    for value, time_step, write, read in zip(inputs, time_steps, writes, reads):
+        state = (-time_step[:, None] * rates).exp() * state + write[..., None] * value[:, None]
+        outputs.append((read[..., None] * state).sum(dim=1))
+    return torch.stack(outputs)

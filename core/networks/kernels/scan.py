@@ -63,7 +63,8 @@ def _launch(
 
 
 @triton.jit
-def _compose(first_decay, first_input, decay, value):
+def compose(first_decay, first_input, decay, value):  # noqa: ANN201
+    """Return the decay and input of two steps of `state = decay * state + input` taken as one."""
     return first_decay * decay, first_input * decay + value
 
 
@@ -153,7 +154,7 @@ def _span_states(
         offsets, mask = _token_offsets(order, steps, inside, length, directions, width, lanes)
         values = tl.load(inputs + offsets, mask, 0.0).to(tl.float32)
         decays = tl.where(stays[:, None], decay[None, :], 0.0)
-        left, state = tl.associative_scan((decays, values), 0, _compose)
+        left, state = tl.associative_scan((decays, values), 0, compose)
         state += left * carried[None, :]
         carried = tl.sum(tl.where((row == chunk - 1)[:, None], state, 0.0), 0)
         tl.store(states + offsets, state, mask)
