@@ -707,13 +707,37 @@ def experiment(
     input: _Path | RasterInput,
     low_res: _Path | RasterInput | None = None,
     architectures: Iterable[
-        Literal["fast", "srcnn", "vdsr", "edsr", "srgan", "esrgan", "msrb", "simsr"]
+        Literal[
+            "fast",
+            "srcnn",
+            "vdsr",
+            "edsr",
+            "srgan",
+            "esrgan",
+            "msrb",
+            "simsr",
+            "swinir",
+            "hat",
+            "realesrgan",
+            "mambair",
+            "mambairv2",
+        ]
     ]
-    | Literal["fast", "srcnn", "vdsr", "edsr", "srgan", "esrgan", "msrb", "simsr"] = (
+    | Literal[
         "fast",
+        "srcnn",
+        "vdsr",
+        "edsr",
         "srgan",
         "esrgan",
-    ),
+        "msrb",
+        "simsr",
+        "swinir",
+        "hat",
+        "realesrgan",
+        "mambair",
+        "mambairv2",
+    ] = ("fast", "srgan", "esrgan"),
     strata: _Path | VectorInput | None = None,
     class_field: str | None = None,
     per_stratum: bool = False,
@@ -788,9 +812,8 @@ def experiment(
         scale: Scale. How many times finer the pixels become. By default 4, or the scale of the
             model to start from, or as much of 4 as the two sensors allow.
         minutes: Minutes of training. For all the networks together, in equal shares.
-        features: Perceptual features. The pretrained network behind the perceptual loss of srgan,
-            esrgan, msrb and simsr. It is downloaded once, about 560 MB. With none, that loss is
-            left out.
+        features: Perceptual features. The pretrained network behind the perceptual loss of the GANs
+            and of simsr. It is downloaded once, about 560 MB. With none, that loss is left out.
         features_file: File of perceptual features. That network's model.safetensors, instead of
             downloading it.
         steps: Steps. For each network, instead of minutes. It makes a run repeatable.
@@ -1691,7 +1714,21 @@ def train(
     input: Iterable[_Path | RasterInput] | _Path | RasterInput,
     output: _Path,
     low_res: Iterable[_Path | RasterInput] | _Path | RasterInput | None = None,
-    architecture: Literal["fast", "srcnn", "vdsr", "edsr", "srgan", "esrgan", "msrb", "simsr"]
+    architecture: Literal[
+        "fast",
+        "srcnn",
+        "vdsr",
+        "edsr",
+        "srgan",
+        "esrgan",
+        "msrb",
+        "simsr",
+        "swinir",
+        "hat",
+        "realesrgan",
+        "mambair",
+        "mambairv2",
+    ]
     | None = None,
     start_from: _Path | None = None,
     scale: int | None = None,
@@ -1700,14 +1737,45 @@ def train(
     features_file: _Path | None = None,
     steps: int | None = None,
     recipe: Literal[
-        "fast", "pixel", "grassland-srgan", "grassland-esrgan", "forest", "esrgan", "simsr"
+        "fast",
+        "pixel",
+        "grassland-srgan",
+        "grassland-esrgan",
+        "forest",
+        "esrgan",
+        "simsr",
+        "swinir",
+        "realesrgan",
+        "lakes",
     ]
     | None = None,
     width: int | None = None,
     blocks: int | None = None,
     gam: bool = False,
-    leave_out: Iterable[Literal["ghost", "acon", "gam", "semantics", "directions", "chunks"]]
-    | Literal["ghost", "acon", "gam", "semantics", "directions", "chunks"]
+    leave_out: Iterable[
+        Literal[
+            "ghost",
+            "acon",
+            "gam",
+            "semantics",
+            "directions",
+            "chunks",
+            "shift",
+            "attention",
+            "residual",
+        ]
+    ]
+    | Literal[
+        "ghost",
+        "acon",
+        "gam",
+        "semantics",
+        "directions",
+        "chunks",
+        "shift",
+        "attention",
+        "residual",
+    ]
     | None = None,
     batch: int | None = None,
     rate: float | None = None,
@@ -1774,20 +1842,20 @@ def train(
         scale: Scale. How many times finer the pixels become. By default 4, or the scale of the
             model to start from, or as much of 4 as the two sensors allow.
         minutes: Minutes of training. Reading and the report come on top.
-        features: Perceptual features. The pretrained network behind the perceptual loss of srgan,
-            esrgan, msrb and simsr. It is downloaded once, about 560 MB. With none, that loss is
-            left out.
+        features: Perceptual features. The pretrained network behind the perceptual loss of the GANs
+            and of simsr. It is downloaded once, about 560 MB. With none, that loss is left out.
         features_file: File of perceptual features. That network's model.safetensors, instead of
             downloading it.
         steps: Steps. For each network, instead of minutes. It makes a run repeatable.
         recipe: Recipe. The losses, optimisers and schedule. By default, those of the architecture's
-            paper.
+            paper. lakes also sets the network: the Landsat lakes paper's ESRGAN, at a scale of 10.
         width: Width. Channels in each layer. By default, as published.
         blocks: Depth. Residual blocks. By default, as published.
         gam: Add global attention (GAM). To vdsr, edsr or srgan.
         leave_out: Parts to leave out. For ablations. Of the recipe forest: Ghost convolutions,
-            Meta-ACONC or GAM. Of simsr: its semantics, all scan directions but one, or its
-            geographic chunks.
+            Meta-ACONC or GAM. Of simsr: its semantics, all scan directions but one, its geographic
+            chunks, its Omni-Shift or its channel attention. Of the others but fast and vdsr: the
+            residual over bicubic, which their papers do not have.
         batch: Batch size. Patches in each step. By default, the recipe's.
         rate: Learning rate. By default the recipe's, or a quarter of that when fine-tuning.
         mtf: Sharpness of the simulated sensor (MTF at Nyquist). As in Degrade. 0.3 is typical of

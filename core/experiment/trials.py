@@ -111,9 +111,9 @@ class TrialRunner:
 
         Progress is reported between the two shares of `span`.
         """
-        config = self._config(trial)
         budget = f"{self._budget.total:.6g} {'steps' if self._budget.steps else 's'}"
         name = re.sub(r"[^A-Za-z0-9]+", "-", f"{trial.title[:80]} {budget}")
+        config = self._config(trial).continuing(lambda own: any(folder.glob(f"{name}.{own}.*")))
         file = folder / f"{name}.{config.fingerprint}.safetensors"
         if not file.exists():
             self._train(trial, config, file, span)

@@ -22,13 +22,29 @@ ARCHITECTURES = {
     "esrgan": "esrgan:RRDBNet",
     "msrb": "msrb:MultiScaleNet",
     "simsr": "simsr.network:SIMSR",
+    "swinir": "restoration.transformers:SwinIR",
+    "hat": "restoration.transformers:HAT",
+    "realesrgan": "esrgan:RealESRGAN",
+    "mambair": "restoration.mambair:MambaIR",
+    "mambairv2": "restoration.mambairv2:MambaIRv2",
 }
 """Each architecture's `module:class` under `core/networks/architectures`, by the name users choose.
 This is the only list of them. It is here because QGIS needs the names and cannot import PyTorch."""
 GUIDED_MODEL = "guided"
 """The name of the shipped model that sharpens with a guide."""
-RECIPES = ("fast", "pixel", "grassland-srgan", "grassland-esrgan", "forest", "esrgan", "simsr")
-SIMSR_PARTS = ("semantics", "directions", "chunks")
+RECIPES = (
+    "fast",
+    "pixel",
+    "grassland-srgan",
+    "grassland-esrgan",
+    "forest",
+    "esrgan",
+    "simsr",
+    "swinir",
+    "realesrgan",
+    "lakes",
+)
+SIMSR_PARTS = ("semantics", "directions", "chunks", "shift", "attention")
 
 
 def _setting(label: str, meaning: str, maximum: int | None = None, minimum: int = 1) -> Any:
@@ -55,7 +71,7 @@ def _steps_field() -> Any:
 
 def _features_field() -> Any:
     meaning = (
-        "The pretrained network behind the perceptual loss of srgan, esrgan, msrb and simsr. It is "
+        "The pretrained network behind the perceptual loss of the GANs and of simsr. It is "
         "downloaded once, about 560 MB. With none, that loss is left out."
     )
     choices = ("vgg19", "vgg16", "none")
@@ -179,7 +195,8 @@ class Train(Job):
     recipe: str | None = declare(
         Kind.CHOICE,
         "Recipe",
-        "The losses, optimisers and schedule. By default, those of the architecture's paper.",
+        "The losses, optimisers and schedule. By default, those of the architecture's paper. lakes "
+        "also sets the network: the Landsat lakes paper's ESRGAN, at a scale of 10.",
         None,
         choices=RECIPES,
         advanced=True,
@@ -193,9 +210,11 @@ class Train(Job):
         Kind.CHOICE,
         "Parts to leave out",
         "For ablations. Of the recipe forest: Ghost convolutions, Meta-ACONC or GAM. Of simsr: its "
-        "semantics, all scan directions but one, or its geographic chunks.",
+        "semantics, all scan directions but one, its geographic chunks, its Omni-Shift or "
+        "its channel attention. Of the others but fast and vdsr: the residual over bicubic, which "
+        "their papers do not have.",
         None,
-        choices=("ghost", "acon", "gam", *SIMSR_PARTS),
+        choices=("ghost", "acon", "gam", *SIMSR_PARTS, "residual"),
         many=True,
         advanced=True,
     )

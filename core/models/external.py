@@ -6,10 +6,8 @@ Only tensors and graphs are read, so nothing in a file is run as code.
 from __future__ import annotations
 
 import json
-import sys
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -17,6 +15,7 @@ from safetensors.torch import load_file
 
 from ..base.errors import FinescaleError
 from ..jobs.superres import model_sidecar
+from ..networks.spandrel import import_spandrel, missing_library_error
 from .model import Model
 from .modelfile import file_hash
 from .spec import ModelSpec, Normalisation, OverlappingTiles, default_tile_step
@@ -35,10 +34,7 @@ def load_external(path: Path, device: str) -> Model:
             return OnnxModel(path, device, sha256, partial(_spec, path))
         descriptor = _spandrel_descriptor(path)
     except ModuleNotFoundError as error:
-        raise FinescaleError(
-            f"Running {path.name} needs {error.name}; run 'Set up the engine' "
-            "(finescale:setupengine) with the extra 'research'."
-        ) from error
+        raise missing_library_error(f"Running {path.name}", error) from error
     spec = _spec(path, descriptor.scale, descriptor.input_channels, None)
     return StretchedTorchModel(_Padded(descriptor), spec, path.stem, device, sha256)
 
@@ -110,21 +106,3 @@ class _Padded(torch.nn.Module):
         padded = torch.nn.functional.pad(pixels, (0, right, 0, below), "replicate")
         result: torch.Tensor = self._call(self.network, padded)
         return result[..., : rows * self._scale, : columns * self._scale]
-
-
-def import_spandrel() -> Any:
-    """Import and return spandrel, without importing torchvision.
-
-    Torchvision loads only beside the very build of PyTorch that it was made for, and spandrel wants
-    it just for an inpainting and a face model.
-    """
-    unused = SimpleNamespace(InterpolationMode=None, rotate=None, normalize=None)
-    name = "torchvision.transforms.functional"
-    absent = name not in sys.modules
-    sys.modules.setdefault(name, unused)  # type: ignore[arg-type]
-    try:
-        import spandrel
-    finally:
-        if absent:
-            del sys.modules[name]
-    return spandrel

@@ -108,15 +108,16 @@ def spec_of(network: Network) -> ModelSpec:
     tiling: ExactTiles | OverlappingTiles
     if network.halo is None or network.normalisation == "percentiles":
         step = min(default_tile_step(network.scale), network.longest_step)
-        tiling = OverlappingTiles(network.overlap + step, network.overlap)
+        tiling = OverlappingTiles(network.overlap + step, network.overlap, network.blend_sigma)
     elif network.takes_guide:
         tiling = ExactTiles(network.halo)
     else:
         tiling = ExactTiles(network.halo + REDISTRIBUTION_RADIUS)
+    clipped = network.clipped_percentiles
     return ModelSpec(
         network.scale,
         network.bands,
-        Normalisation(network.normalisation, TRAINING_PERCENTILES),
+        Normalisation(network.normalisation, clipped or TRAINING_PERCENTILES, clipped is not None),
         tiling,
         network.any_bands,
         extra_outputs=(CLASS_MAP,) if network.has_classes else (),

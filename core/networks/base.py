@@ -29,6 +29,10 @@ class Network(nn.Module):
     normalisation: Literal["percentiles", "neighbour_steps"] = "percentiles"
     """The units of its input and output: each band stretched to about 0 to 1 by the scene's
     percentiles, or divided by the band's mean absolute difference between neighbouring pixels."""
+    clipped_percentiles: tuple[float, float] | None = None
+    """If given, its input is stretched between these instead of the usual two, and clipped."""
+    residual = True
+    """Whether it learns a residual that is added to an interpolation of its input."""
     any_bands = False
     """Whether it takes any number of bands in any order, `bands` at a time."""
     halo: int | None = None
@@ -38,6 +42,10 @@ class Network(nn.Module):
     """How many input pixels blended tiles must share for their seam not to show."""
     longest_step = 256
     """The largest stride between blended tiles, in input pixels."""
+    blend_sigma: float | None = None
+    """The width of the Gaussian that blends tiles, in input pixels. None fades over the overlap."""
+    size_multiple = 1
+    """It pads its input to a multiple of this many pixels, such as its attention window."""
     takes_guide = False
     """Whether it takes its detail from a finer image, and so works at any whole scale."""
     has_classes = False

@@ -1,4 +1,4 @@
-"""The discriminator of SRGAN and ESRGAN, and the forest paper's three changes to it."""
+"""The discriminators: SRGAN's, with the forest paper's changes to it, and Real-ESRGAN's U-Net."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from collections.abc import Collection
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.parametrizations import spectral_norm
 
-from .layers import MID_GREY, attention
+from .layers import MID_GREY, attention, convolution
 
 _SLOPE = 0.2
 _STAGES = 4
@@ -89,4 +91,33 @@ class Discriminator(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         """Map (N, bands, side, side), stretched to about 0 to 1, to (N,) logits of being real."""
         logits: Tensor = self.verdict(self.features(pixels - MID_GREY))
+        return logits[:, 0].float()
+
+
+class UNetDiscriminator(nn.Module):
+    """Real-ESRGAN's discriminator: a U-Net with spectral normalisation, which judges each pixel."""
+
+    def __init__(self, bands: int, width: int = 64) -> None:
+        super().__init__()
+
+        def layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
+            weights = nn.Conv2d(inputs, outputs, size, stride, padding=1, bias=False)
+            return nn.Sequential(spectral_norm(weights), nn.LeakyReLU(_SLOPE))
+
+        widths = [width << level for level in range(3)]
+        self.first = nn.Sequential(convolution(bands, width), nn.LeakyReLU(_SLOPE))
+        self.encoder = nn.ModuleList(layer(own, 2 * own, 4, 2) for own in widths)
+        self.decoder = nn.ModuleList(layer(2 * own, own) for own in reversed(widths))
+        self.last = nn.Sequential(layer(width, width), layer(width, width), convolution(width, 1))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """Map (N, bands, H, W), stretched to about 0 to 1, to (N, H, W) logits of being real."""
+        features, skips = self.first(pixels - MID_GREY), []
+        for layer in self.encoder:
+            skips.append(features)
+            features = layer(features)
+        for layer, skip in zip(self.decoder, reversed(skips)):
+            enlarged = functional.interpolate(features, skip.shape[2:], mode="bilinear")
+            features = layer(enlarged) + skip
+        logits: Tensor = self.last(features)
         return logits[:, 0].float()

@@ -9,11 +9,26 @@ from torch.nn import functional
 
 MID_GREY = 0.5
 """Subtracted from the input and added to the output, so that the layers work around zero."""
+DEVIATION = 0.25
+"""About the standard deviation of a band that is stretched from its 1st to its 99th percentile."""
 
 
 def convolution(inputs: int, outputs: int, size: int = 3) -> nn.Conv2d:
     """Return a convolution of `size` x `size`, zero-padded to keep the image's shape."""
     return nn.Conv2d(inputs, outputs, size, padding=size // 2)
+
+
+def zeroed(layer: nn.Conv2d) -> nn.Conv2d:
+    """Set a layer's weights and bias to zero, and return it."""
+    for weights in layer.parameters():
+        nn.init.zeros_(weights)
+    return layer
+
+
+def pad_to_multiple(pixels: Tensor, multiple: int) -> Tensor:
+    """Repeat the last row and column of (N, C, H, W) until H and W are multiples of `multiple`."""
+    rows, columns = (-side % multiple for side in pixels.shape[2:])
+    return functional.pad(pixels, (0, columns, 0, rows), "replicate") if rows or columns else pixels
 
 
 def prime_factors(scale: int) -> list[int]:

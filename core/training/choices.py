@@ -59,9 +59,16 @@ def new_network(
     """Build an untrained network, with its initial weights drawn from `seed`.
 
     Settings that are None or false keep their published value; one that the architecture lacks is
-    refused. A network that takes any bands keeps its own band count.
+    refused. A network that can learn a residual over bicubic does, unless "no_residual" is set. One
+    that takes any bands keeps its own band count.
     """
     given = {name: value for name, value in settings.items() if value}
+    if "residual" in architecture_settings(architecture):
+        given["residual"] = not given.pop("no_residual", False)
+    elif "no_residual" in given:
+        raise FinescaleError(
+            f"{architecture} always adds to an interpolation; take residual out of LEAVE_OUT."
+        )
     for name in given.keys() - architecture_settings(architecture):
         raise FinescaleError(f"{architecture} has no setting {name.upper()}; leave it out.")
     if not ARCHITECTURES[architecture].any_bands:

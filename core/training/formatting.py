@@ -42,10 +42,13 @@ def describe_recipe(recipe: Recipe, features: PerceptualLoss | None, classes: bo
         losses.append("total variation")
     if adversary := recipe.adversary:
         kind = "a relativistic discriminator" if adversary.relativistic else "a discriminator"
+        kind = "a U-Net discriminator" if adversary.unet else kind
         parts = [_PARTS[part] for part in adversary.parts]
         losses.append(f"{kind} with {join_with_and(parts)}" if parts else kind)
+    degraded = "second-order degradations; " if recipe.second_order_share else ""
     return (
-        f"{join_with_and(losses)}; {recipe.optimiser.method.capitalize()} at a rate of "
+        f"{join_with_and(losses)}; {degraded}"
+        f"{recipe.optimiser.method.capitalize()} at a rate of "
         f"{recipe.optimiser.rate:g}; batches of {recipe.batch}; patches of {recipe.patch} pixels"
     )
 

@@ -18,11 +18,17 @@ from ..networks.architectures.simsr.network import has_classes
 from ..networks.architectures.simsr.semantics import MAX_CLASS_CODE
 from ..networks.base import MAX_CLASSES, Network
 from ..networks.registry import architecture_of
+from ..raster.base import Raster
+from ..sources.roles import find_band
 from ..superres.bands import band_order
 from . import choices
 from .data.chips import Chip
 from .data.inputs import TrainingInputs
 from .fit.recipes import Recipe
+
+_NETWORK_PARTS = (*SIMSR_PARTS, "residual")
+"""What LEAVE_OUT takes from the generator, and not from the discriminator."""
+_LAKES_SCALE, _LAKES_WIDTH, _LAKES_BANDS = 10, 80, ("nir", "green", "red")
 
 
 @dataclass(frozen=True)
@@ -42,11 +48,14 @@ def make_plan(job: Train, feedback: Feedback) -> Plan:
 
     Raises FinescaleError for parameters that contradict each other or the imagery.
     """
+    job = _with_lakes_defaults(job)
     own = job.start_from not in (None, *SHIPPED_MODELS)
     start = choices.read_start_model(str(job.start_from)) if own else None
     needed = start.network.bands if start and not start.network.any_bands else 0
     own_scale = start.network.scale if start else None
     inputs = TrainingInputs(job, job.scale or own_scale, feedback, needed)
+    if start.network.settings.get("lakes") if start else job.recipe == "lakes":
+        inputs.keep_bands(_lakes_bands(inputs.first.coarse, feedback))
     scale, bands = inputs.first.scale, len(inputs.first.fine.bands)
     if not own and (job.start_from or not job.architecture):
         start = choices.shipped_model(scale, job.start_from or SHIPPED_MODELS[0])
@@ -54,7 +63,7 @@ def make_plan(job: Train, feedback: Feedback) -> Plan:
         _check_start(job, start, scale)
         network = start.network
     else:
-        settings = _network_settings(job)
+        settings = _network_settings(job) | {"lakes": job.recipe == "lakes"}
         network = choices.new_network(str(job.architecture), scale, bands, settings, job.seed)
     _check_classes(job, network)
     if not network.any_bands:
@@ -65,11 +74,40 @@ def make_plan(job: Train, feedback: Feedback) -> Plan:
             )
         names = start.spec.band_names if start else ()
         inputs.keep_bands(band_order(names, inputs.first.coarse.bands))
-    name = choices.recipe_name(architecture_of(network), job.recipe)
+    name = choices.recipe_name(architecture_of(network), job.recipe or network.default_recipe)
     recipe = choices.recipe_for_job(name, job, start is not None)
-    if parts := tuple(part for part in job.leave_out or () if part not in SIMSR_PARTS):
+    if parts := tuple(part for part in job.leave_out or () if part not in _NETWORK_PARTS):
         recipe = choices.without_parts(recipe, parts)
     return Plan(inputs, network, start, name, recipe)
+
+
+def _with_lakes_defaults(job: Train) -> Train:
+    """Return the job with the lakes paper's network and scale, if it starts one by that recipe."""
+    if job.recipe != "lakes" or job.start_from:
+        return job
+    if job.architecture not in (None, "esrgan"):
+        raise FinescaleError(
+            f"The recipe lakes trains esrgan, not {job.architecture}; leave ARCHITECTURE out."
+        )
+    scale, width = job.scale or _LAKES_SCALE, job.width or _LAKES_WIDTH
+    return replace(job, architecture="esrgan", scale=scale, width=width)
+
+
+def _lakes_bands(raster: Raster, feedback: Feedback) -> list[int]:
+    """Return the indices of near infrared, green and red, or else of the only three bands."""
+    found = [index for role in _LAKES_BANDS if (index := find_band(raster, role)) is not None]
+    if len(found) == len(_LAKES_BANDS):
+        return found
+    if len(raster.bands) != len(_LAKES_BANDS):
+        raise FinescaleError(
+            f"The recipe lakes takes near infrared, green and red, which the bands of "
+            f"{raster.label} do not name; list those three in BANDS, or name the sensor as SENSOR."
+        )
+    feedback.warn(
+        f"The bands of {raster.label} are not known to be near infrared, green and red, so the "
+        "model takes them in the order in which they come."
+    )
+    return list(range(len(raster.bands)))
 
 
 def with_land_cover_head(plan: Plan, seed: int, chips: Sequence[Chip]) -> Plan:
@@ -115,6 +153,8 @@ def _network_settings(job: Train) -> dict[str, int | None]:
             f"Only a new simsr can leave out {join_with_and(parts)}; choose that ARCHITECTURE, or "
             "leave LEAVE_OUT empty."
         )
+    if "residual" in (job.leave_out or ()):
+        parts.append("residual")
     return {name: getattr(job, name) for name in names} | {f"no_{part}": True for part in parts}
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from ..base.errors import FinescaleError
@@ -52,12 +53,17 @@ def train(job: Train, feedback: Feedback) -> TrainResult:
         plan = with_land_cover_head(plan, job.seed, dataset.training)
 
     set_torch_threads(thread_count())
-    best = _BestModelWriter(plan, output, feedback)
     chips = dataset.training, dataset.validation
     network, cross_sensor = plan.network.to(device), inputs.cross_sensor
     config = TrainingConfig(network, plan.recipe, features, *chips, cross_sensor, job.seed)
     stem = os.fsencode(output.stem)[:_MAX_STEM_BYTES].decode(errors="ignore")
-    checkpoint = output.with_name(f"{stem}.{config.fingerprint}.checkpoint")
+
+    def checkpoint_of(fingerprint: str) -> Path:
+        return output.with_name(f"{stem}.{fingerprint}.checkpoint")
+
+    config = config.continuing(lambda fingerprint: checkpoint_of(fingerprint).exists())
+    checkpoint = checkpoint_of(config.fingerprint)
+    best = _BestModelWriter(replace(plan, network=config.network), output, feedback)
     loop, validation = config.create_loop(Budget(job.steps, job.minutes * 60), checkpoint, feedback)
     loop.on_validation = best.publish
     try:

@@ -6,7 +6,7 @@ import onnx
 import torch
 from onnx import TensorProto, helper
 
-from finescale.core.models.external import import_spandrel
+from finescale.core.networks.spandrel import import_spandrel
 
 
 def onnx_model(path, gains=(1, 1, 1), side="side", scale=2, **stated):

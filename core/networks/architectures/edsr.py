@@ -4,17 +4,23 @@ from __future__ import annotations
 
 from torch import Tensor, nn
 
-from ..base import Network
-from ..layers import MID_GREY, Residual, attention, convolution, pixel_shuffle_upsampler
+from ..generator import Generator
+from ..layers import Residual, attention, convolution, pixel_shuffle_upsampler
 
 
-class EDSR(Network):
+class EDSR(Generator):
     """`blocks` residual blocks of `width` channels; `gam` adds global attention after them."""
 
     def __init__(
-        self, scale: int, bands: int, width: int = 64, blocks: int = 16, gam: bool = False
+        self,
+        scale: int,
+        bands: int,
+        width: int = 64,
+        blocks: int = 16,
+        gam: bool = False,
+        residual: bool | None = None,
     ) -> None:
-        super().__init__(scale, bands, width=width, blocks=blocks, gam=gam)
+        super().__init__(scale, bands, residual, width=width, blocks=blocks, gam=gam)
         body = (
             Residual(convolution(width, width), nn.ReLU(inplace=True), convolution(width, width))
             for _ in range(blocks)
@@ -23,10 +29,10 @@ class EDSR(Network):
             convolution(bands, width),
             Residual(*body, attention(width, gam), convolution(width, width)),
             pixel_shuffle_upsampler(width, scale, nn.Identity),
-            convolution(width, bands),
+            self.output_layer(convolution(width, bands)),
         )
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        """Super-resolve (N, bands, H, W), stretched to about 0 to 1. The result is float32."""
-        result: Tensor = self.layers(pixels - MID_GREY)
-        return result.float() + MID_GREY
+    def enlarge(self, centred: Tensor) -> Tensor:
+        """Apply the layers to (N, bands, H, W) values around zero, giving `scale` times H and W."""
+        result: Tensor = self.layers(centred)
+        return result

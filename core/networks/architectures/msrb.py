@@ -5,8 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from ..base import Network
-from ..layers import MID_GREY, Residual, convolution, pixel_shuffle_upsampler
+from ..generator import Generator
+from ..layers import Residual, convolution, pixel_shuffle_upsampler
 
 
 class _TwoScales(nn.Module):
@@ -22,13 +22,20 @@ class _TwoScales(nn.Module):
         return torch.cat([view(features) for view in self.views], dim=1)
 
 
-class MultiScaleNet(Network):
+class MultiScaleNet(Generator):
     """`blocks` multi-scale residual blocks of `width` channels."""
 
     default_recipe = "forest"
 
-    def __init__(self, scale: int, bands: int, width: int = 64, blocks: int = 16) -> None:
-        super().__init__(scale, bands, width=width, blocks=blocks)
+    def __init__(
+        self,
+        scale: int,
+        bands: int,
+        width: int = 64,
+        blocks: int = 16,
+        residual: bool | None = None,
+    ) -> None:
+        super().__init__(scale, bands, residual, width=width, blocks=blocks)
         self.head = nn.Sequential(convolution(bands, width, 9), nn.PReLU())
         self.blocks = nn.ModuleList(
             Residual(_TwoScales(width), _TwoScales(2 * width), convolution(4 * width, width, 1))
@@ -38,13 +45,13 @@ class MultiScaleNet(Network):
             convolution((blocks + 1) * width, width, 1),
             convolution(width, width),
             pixel_shuffle_upsampler(width, scale, nn.PReLU),
-            convolution(width, bands, 9),
+            self.output_layer(convolution(width, bands, 9)),
         )
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        """Super-resolve (N, bands, H, W), stretched to about 0 to 1. The result is float32."""
-        levels = [self.head(pixels - MID_GREY)]
+    def enlarge(self, centred: Tensor) -> Tensor:
+        """Apply the layers to (N, bands, H, W) values around zero, giving `scale` times H and W."""
+        levels = [self.head(centred)]
         for block in self.blocks:
             levels.append(block(levels[-1]))
         result: Tensor = self.tail(torch.cat(levels, dim=1))
-        return result.float() + MID_GREY
+        return result

@@ -4,27 +4,29 @@ from __future__ import annotations
 
 from torch import Tensor, nn
 
-from ..base import Network
-from ..layers import MID_GREY, bicubic, convolution
+from ..generator import Generator
+from ..layers import bicubic, convolution
 
 
-class SRCNN(Network):
+class SRCNN(Generator):
     """Three convolutions of `width`, half of `width` and `bands` channels."""
 
     overlap = 16
 
-    def __init__(self, scale: int, bands: int, width: int = 64) -> None:
-        super().__init__(scale, bands, width=width)
+    def __init__(
+        self, scale: int, bands: int, width: int = 64, residual: bool | None = None
+    ) -> None:
+        super().__init__(scale, bands, residual, width=width)
         narrow = max(width // 2, 1)
         self.layers = nn.Sequential(
             convolution(bands, width, 9),
             nn.ReLU(inplace=True),
             convolution(width, narrow, 5),
             nn.ReLU(inplace=True),
-            convolution(narrow, bands, 5),
+            self.output_layer(convolution(narrow, bands, 5)),
         )
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        """Super-resolve (N, bands, H, W), stretched to about 0 to 1. The result is float32."""
-        result: Tensor = self.layers(bicubic(pixels - MID_GREY, self.scale))
-        return result.float() + MID_GREY
+    def enlarge(self, centred: Tensor) -> Tensor:
+        """Apply the layers to (N, bands, H, W) values around zero, giving `scale` times H and W."""
+        result: Tensor = self.layers(bicubic(centred, self.scale))
+        return result

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 from torch import Tensor, nn
 
-from ..base import Network
-from ..layers import MID_GREY, Residual, attention, convolution, pixel_shuffle_upsampler
+from ..generator import Generator
+from ..layers import Residual, attention, convolution, pixel_shuffle_upsampler
 
 
-class SRResNet(Network):
+class SRResNet(Generator):
     """`blocks` residual blocks with batch normalisation; `gam` adds global attention after them."""
 
     default_recipe = "grassland-srgan"
 
     def __init__(
-        self, scale: int, bands: int, width: int = 64, blocks: int = 16, gam: bool = False
+        self,
+        scale: int,
+        bands: int,
+        width: int = 64,
+        blocks: int = 16,
+        gam: bool = False,
+        residual: bool | None = None,
     ) -> None:
-        super().__init__(scale, bands, width=width, blocks=blocks, gam=gam)
+        super().__init__(scale, bands, residual, width=width, blocks=blocks, gam=gam)
 
         def conv_bn() -> nn.Module:
             return nn.Sequential(convolution(width, width), nn.BatchNorm2d(width))
@@ -27,10 +33,10 @@ class SRResNet(Network):
             nn.PReLU(),
             Residual(*body, attention(width, gam), conv_bn()),
             pixel_shuffle_upsampler(width, scale, nn.PReLU),
-            convolution(width, bands, 9),
+            self.output_layer(convolution(width, bands, 9)),
         )
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        """Super-resolve (N, bands, H, W), stretched to about 0 to 1. The result is float32."""
-        result: Tensor = self.layers(pixels - MID_GREY)
-        return result.float() + MID_GREY
+    def enlarge(self, centred: Tensor) -> Tensor:
+        """Apply the layers to (N, bands, H, W) values around zero, giving `scale` times H and W."""
+        result: Tensor = self.layers(centred)
+        return result

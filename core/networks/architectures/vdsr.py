@@ -5,7 +5,7 @@ from __future__ import annotations
 from torch import Tensor, nn
 
 from ..base import Network
-from ..layers import MID_GREY, attention, bicubic, convolution
+from ..layers import MID_GREY, attention, bicubic, convolution, zeroed
 
 
 class VDSR(Network):
@@ -23,9 +23,7 @@ class VDSR(Network):
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
         self.body = nn.Sequential(*(nn.Sequential(c, nn.ReLU(inplace=True)) for c in hidden))
         self.attention = attention(width, gam)
-        self.tail = convolution(width, bands)
-        for weights in self.tail.parameters():
-            nn.init.zeros_(weights)
+        self.tail = zeroed(convolution(width, bands))
 
     def forward(self, pixels: Tensor) -> Tensor:
         """Super-resolve (N, bands, H, W), stretched to about 0 to 1. The result is float32."""

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from ...base.cache import cached_property
 from ...base.feedback import Feedback
 from ...networks.architectures.simsr.network import has_classes
 from ...networks.architectures.simsr.semantics import LabelSource
@@ -19,6 +19,8 @@ from ...networks.base import Network
 from ..data.augmented import AugmentedSampler
 from ..data.batches import Batch, FineImage
 from ..data.chips import Chip, ChipSampler
+from ..data.second_order import SecondOrderSampler
+from .clipping import clip_chips
 from .limits import check_memory
 from .loop import Budget, Sampler, TrainingLoop
 from .losses import PerceptualLoss
@@ -59,6 +61,20 @@ class TrainingConfig:
             digest.update(b"" if chip.cover is None else chip.cover.tobytes())
         return digest.hexdigest()[:8]
 
+    def continuing(self, has_files: Callable[[str], bool]) -> TrainingConfig:
+        """Return this configuration, or the one under which release 0.1.0 began the same run.
+
+        `has_files` tells whether a run with a given fingerprint has left files to go on from. That
+        release built its networks without `residual`, so its runs have other fingerprints.
+        """
+        network, settings = self.network, dict(self.network.settings)
+        if not settings.pop("residual", False) or has_files(self.fingerprint):
+            return self
+        torch.manual_seed(self.seed)
+        published = type(network)(network.scale, network.bands, **settings)
+        earlier = replace(self, network=published.to(network.device))
+        return earlier if has_files(earlier.fingerprint) else self
+
     @property
     def patch(self) -> int:
         """The patch size in coarse pixels: the recipe's, or less if the chips are small."""
@@ -75,6 +91,8 @@ class TrainingConfig:
         check_memory(self.network, self.recipe.batch, self.patch)
         torch.manual_seed(self.seed)
         chips, held_back = self.training, self.validation
+        if self.network.clipped_percentiles:
+            chips, held_back = clip_chips(chips, held_back, self.network.clipped_percentiles)
         if has_classes(self.network):
             chips, held_back = label_chips(self.network, chips, held_back, self.seed)
             if self.network.classifier.origin == LabelSource.NOTHING and not checkpoint.exists():
@@ -83,11 +101,15 @@ class TrainingConfig:
         validation = Validation(trainer, held_back, feedback)
         sampler = ChipSampler(chips, self.network, self.patch)
         loop = TrainingLoop(trainer, sampler, validation, budget, checkpoint, self.seed, feedback)
+        if self.network.residual:
+            loop.run.min_psnr = validation.bicubic
         # Within one sensor, a network like `fast` is also augmented, to stay fit for any sensor.
         if self.network.normalisation == "neighbour_steps" and not self.cross_sensor:
             images = [FineImage(chip.place, chip.fine, chip.is_integer) for chip in chips]
             augmented = AugmentedSampler(images, self.network.scale, self.patch, self.seed)
             loop.sampler, loop.uses = _AlternatingSampler(sampler, augmented), _AUGMENTED_BATCH_USES
+        elif self.recipe.second_order_share and not self.cross_sensor:
+            loop.sampler = SecondOrderSampler(sampler, self.recipe.second_order_share)
         return loop, validation
 
 

@@ -19,7 +19,7 @@ from ...networks.base import Network
 from .trainer import mixed_precision
 
 _CHECK_INTERVAL_SECONDS = 0.05
-_PROBE_SIDES = (4, 8)
+_MIN_PROBE_SIDE = 4
 
 
 @contextmanager
@@ -54,7 +54,8 @@ def check_memory(network: Network, batch: int, patch: int) -> None:
     """
     if network.device.type != "cpu" or not hasattr(os, "sysconf"):
         return
-    probe, (small, large) = copy.deepcopy(network).train(), _PROBE_SIDES
+    probe, small = copy.deepcopy(network).train(), max(network.size_multiple, _MIN_PROBE_SIDE)
+    large = 2 * small
     per_pixel = (_saved_bytes(probe, large) - _saved_bytes(probe, small)) / (large**2 - small**2)
     needed = per_pixel * batch * patch**2
     total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ...base.errors import FinescaleError
@@ -95,11 +96,14 @@ class History:
     step: int = 0
     seconds: float = 0.0
     rounds: list[ValidationRound] = field(default_factory=list)
+    min_psnr: float | None = None
+    """The PSNR in dB that the kept weights must reach, however low the loss of others is."""
 
     @property
     def best(self) -> ValidationRound:
-        """The validation with the lowest loss."""
-        return min(self.rounds, key=lambda entry: entry.loss)
+        """The validation with the lowest loss among those that best meet `min_psnr`."""
+        floor = -math.inf if self.min_psnr is None else self.min_psnr
+        return min(self.rounds, key=lambda entry: (max(floor - entry.psnr, 0), entry.loss))
 
 
 @dataclass
@@ -179,6 +183,8 @@ class TrainingLoop:
     def _step(self, batch: Batch, plateau: float) -> float:
         done, total = self.budget.spent(self.run), self.budget.total
         factor = self.trainer.recipe.schedule.factor(self.run.step, done, total)
+        # A network that draws noise must draw the same after a resume.
+        torch.default_generator.manual_seed(hash((self.seed, self.run.step)))
         loss = self.trainer.step(batch, done / total, factor, plateau)
         if not math.isfinite(loss):
             raise DivergedError(self.run.step)
@@ -211,7 +217,7 @@ class TrainingLoop:
 def history_from_json(record: dict[str, Any]) -> History:
     """Return the history that was stored as `dataclasses.asdict` of it."""
     rounds = [ValidationRound(*entry) for entry in record["rounds"]]
-    return History(record["step"], record["seconds"], rounds)
+    return History(record["step"], record["seconds"], rounds, record.get("min_psnr"))
 
 
 @contextmanager

@@ -39,7 +39,8 @@ class PerceptualLoss:
         with torch.no_grad():
             target = self._features(truth, term.layers)
         pairs = zip(self._features(estimate, term.layers), target)
-        return torch.stack([DISTANCES[term.distance](*pair) for pair in pairs]).sum()
+        distances = torch.stack([DISTANCES[term.distance](*pair) for pair in pairs])
+        return (distances * distances.new_tensor(term.layer_weights or 1)).sum()
 
     def _features(self, pixels: Tensor, layers: Sequence[str]) -> list[Tensor]:
         count = pixels.shape[1]
@@ -56,7 +57,7 @@ def content_loss(
     loss = recipe.pixel_weight * DISTANCES[recipe.pixel_loss](estimate, truth)
     if recipe.perceptual and features:
         distance = features.distance(estimate, truth, recipe.perceptual)
-        loss = loss + recipe.perceptual.weight * distance
+        loss = loss + recipe.balance * recipe.perceptual.weight * distance
     if recipe.variation_weight:
         variation = estimate.diff(dim=2).abs().mean() + estimate.diff(dim=3).abs().mean()
         loss = loss + recipe.variation_weight * variation
@@ -122,4 +123,5 @@ def generator_loss(fake: Tensor, real: Tensor | None) -> Tensor:
     """Return the generator's adversarial loss from the logits; relativistic if `real` is given."""
     if real is None:
         return functional.softplus(-fake).mean()
-    return discriminator_loss(fake, real, relativistic=True)
+    # ESRGAN's weight of 5e-3 is for the mean of the two terms, as in its public code.
+    return discriminator_loss(fake, real, relativistic=True) / 2

@@ -1,17 +1,18 @@
 """Each paper's losses, optimisers, schedules and clipping, as data.
 
-A recipe's `repr` is stored, so its classes and fields keep their names and their order.
+A recipe's `repr` is stored, so its classes and fields keep their names and their order. A field
+that is added later stays out of it.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Literal
 
 _SRGAN_FEATURE_SCALE = 1 / 12.75**2
-"""SRGAN divides VGG's features by 12.75, which brings their error near that of the pixels."""
+"""SRGAN divides VGG's features by 12.75, which brings their error nearer that of the pixels."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ class Perceptual:
     layer: str | tuple[str, ...]
     """With several, their distances are added."""
     distance: Literal["squared", "absolute"] = "squared"
+    layer_weights: tuple[float, ...] = field(default=(), repr=False)
+    """Each layer's weight in that sum; by default 1."""
 
     @property
     def layers(self) -> tuple[str, ...]:
@@ -95,6 +98,8 @@ class Adversary:
     relativistic: bool = False
     parts: tuple[str, ...] = ()
     """The discriminator's options: any of "ghost", "acon" and "gam"."""
+    unet: bool = field(default=False, repr=False)
+    """Whether the discriminator is Real-ESRGAN's U-Net, and not SRGAN's."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -115,13 +120,26 @@ class Recipe:
     variation_weight: float = 0.0
     pretraining: float = 0.0
     """The first share of the budget, in which only the pixel loss counts."""
+    second_order_share: float = field(default=0.0, repr=False)
+    """The share of pairs whose coarse image is made by Real-ESRGAN's random degradations."""
+    pixel_span: float = field(default=1.0, repr=False)
+    """The span of the pixel values that the weights are meant for: 2 for images from -1 to 1."""
+
+    @property
+    def balance(self) -> float:
+        """The factor on the perceptual and adversarial weights, for pixels from 0 to 1.
+
+        It keeps their ratio to the pixel loss what it is with pixels of `pixel_span`.
+        """
+        return self.pixel_span ** (-1 if self.pixel_loss == "absolute" else -2)
 
     def __repr__(self) -> str:
         """Return the text that model files store and that checkpoint names are hashed from.
 
         It must not change, or users' runs would not resume. So it keeps its first spelling.
         """
-        values = ", ".join(f"{field.name}={getattr(self, field.name)!r}" for field in fields(self))
+        names = (each.name for each in fields(self) if each.repr)
+        values = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
         text = f"{type(self).__name__}({values})"
         return text.replace("optimiser=OptimiserConfig(", "descent=Descent(")
 
@@ -150,6 +168,16 @@ _GRASSLAND = Recipe(
     adversary=Adversary(1e-3, _GRASSLAND_DISCRIMINATOR),
     variation_weight=1e-6,
 )
+_ESRGAN = Recipe(
+    OptimiserConfig(1e-4),
+    Schedule(halvings=(0.5625, 0.625, 0.75, 0.875)),
+    patch=32,
+    pixel_loss="absolute",
+    pixel_weight=0.01,
+    perceptual=Perceptual(1.0, "conv5", "absolute"),
+    adversary=Adversary(5e-3, OptimiserConfig(1e-4), relativistic=True),
+    pretraining=0.5,
+)
 
 RECIPES = {
     "fast": Recipe(
@@ -162,7 +190,7 @@ RECIPES = {
     "pixel": Recipe(
         OptimiserConfig(5e-4, clip=1.0), Schedule(warm_up=20, falling_share=0.7), batch=8
     ),
-    "grassland-srgan": _GRASSLAND,
+    "grassland-srgan": replace(_GRASSLAND, pixel_span=2),
     "grassland-esrgan": replace(
         _GRASSLAND,
         pixel_loss="absolute",
@@ -174,17 +202,9 @@ RECIPES = {
         batch=4,
         perceptual=Perceptual(2e-6, "relu5"),
         adversary=Adversary(1e-3, OptimiserConfig(2e-4), parts=("ghost", "acon", "gam")),
+        pixel_span=2,
     ),
-    "esrgan": Recipe(
-        OptimiserConfig(1e-4),
-        Schedule(halvings=(0.5625, 0.625, 0.75, 0.875)),
-        patch=32,
-        pixel_loss="absolute",
-        pixel_weight=0.01,
-        perceptual=Perceptual(1.0, "conv5", "absolute"),
-        adversary=Adversary(5e-3, OptimiserConfig(1e-4), relativistic=True),
-        pretraining=0.5,
-    ),
+    "esrgan": _ESRGAN,
     "simsr": SemanticRecipe(
         OptimiserConfig(1e-4, weight_decay=1e-4),
         Cosine(warm_up=20),
@@ -193,4 +213,24 @@ RECIPES = {
         perceptual=Perceptual(0.1, ("conv1", "conv2", "conv3"), "absolute"),
         semantic_weight=0.05,
     ),
+    "swinir": Recipe(
+        OptimiserConfig(2e-4),
+        Schedule(halvings=(0.5, 0.8, 0.9, 0.95)),
+        batch=4,
+        patch=32,
+        pixel_loss="absolute",
+    ),
+    "realesrgan": Recipe(
+        OptimiserConfig(1e-4),
+        batch=12,
+        patch=32,
+        pixel_loss="absolute",
+        perceptual=Perceptual(
+            1.0, ("conv1", "conv2", "conv3", "conv4", "conv5"), "absolute", (0.1, 0.1, 1, 1, 1)
+        ),
+        adversary=Adversary(0.1, OptimiserConfig(1e-4), unet=True),
+        pretraining=0.7,
+        second_order_share=0.5,
+    ),
+    "lakes": replace(_ESRGAN, patch=16),
 }

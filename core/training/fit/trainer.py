@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ...models.backend.devices import autocast, training_dtype
 from ...networks.architectures.simsr.network import has_classes
 from ...networks.base import Network
-from ...networks.discriminators import Discriminator
+from ...networks.discriminators import Discriminator, UNetDiscriminator
 from ..data.batches import Batch
 from .losses import (
     DISTANCES,
@@ -48,7 +48,11 @@ class Trainer:
             features.vgg.to(self.device)
         if recipe.adversary:
             side, width = recipe.patch * network.scale, network.settings.get("width", 64)
-            critic = Discriminator(network.bands, side, width, recipe.adversary.parts)
+            critic = (
+                UNetDiscriminator(network.bands, width)
+                if recipe.adversary.unet
+                else Discriminator(network.bands, side, width, recipe.adversary.parts)
+            )
             self._critic = critic.to(self.device)
             self._critic_optimiser = Optimiser(critic, recipe.adversary.optimiser, scaled)
             self._parts.update(critic=critic, critic_optimiser=self._critic_optimiser)
@@ -94,7 +98,7 @@ class Trainer:
         with mixed_precision(self.device):
             fake = self._critic(estimate)
             real = self._critic(fine).detach() if adversary.relativistic else None
-        return adversary.weight * generator_loss(fake, real)
+        return self.recipe.balance * adversary.weight * generator_loss(fake, real)
 
     @property
     def modules(self) -> list[nn.Module]:

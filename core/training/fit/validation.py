@@ -19,6 +19,7 @@ from .trainer import Trainer, mixed_precision
 _MAX_PIXELS = 100_000
 """The most coarse pixels in one validation."""
 _EPSILON = 1e-12
+_ROUNDING_DB = 1e-5
 
 
 class Validation:
@@ -41,7 +42,10 @@ class Validation:
             estimate = predict_chip(self._trainer.network, chip)
             errors.append(_error(estimate, chip))
             losses.append(self._content(estimate, chip) if self._trainer.features else errors[-1])
-        return Score(_psnr(errors), float(np.mean(losses)) + _EPSILON)
+        psnr = _psnr(errors)
+        # An untrained residual network is bicubic, and rounding must not put it below that.
+        psnr = self.bicubic if abs(psnr - self.bicubic) < _ROUNDING_DB else psnr
+        return Score(psnr, float(np.mean(losses)) + _EPSILON)
 
     @torch.no_grad()
     def _content(self, estimate: Image, chip: Chip) -> float:

@@ -11,9 +11,9 @@ from finescale.core.attribution import maps
 from finescale.core.attribution.run import differentiable_over
 from finescale.core.jobs.values import RasterInput
 from finescale.core.models.catalogue import load_model, shipped_file
-from finescale.core.models.external import import_spandrel
 from finescale.core.models.modelfile import read_model_file, save_model
 from finescale.core.networks.registry import ARCHITECTURES
+from finescale.core.networks.spandrel import import_spandrel
 from finescale.core.raster.windows import Window
 from finescale.core.sources.reader import open_raster
 

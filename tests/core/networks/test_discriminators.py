@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from finescale.core.networks.discriminators import Discriminator, MetaAconC
+from finescale.core.networks.discriminators import Discriminator, MetaAconC, UNetDiscriminator
 from finescale.core.training.fit.losses import discriminator_loss, generator_loss
 
 
@@ -31,6 +31,12 @@ def test_it_learns_to_tell_sharp_from_blurred(parts):
         discriminator_loss(real, fake, False).backward()
         optimiser.step()
     assert real.min() > fake.max()
+
+
+def test_the_unet_has_the_published_size_and_judges_each_pixel_of_any_image():
+    with torch.device("meta"):
+        assert sum(weights.numel() for weights in UNetDiscriminator(3).parameters()) == 4_376_897
+    assert UNetDiscriminator(5, width=2)(torch.rand(2, 5, 18, 27)).shape == (2, 18, 27)
 
 
 def test_meta_acon_c_follows_its_formula():

@@ -131,6 +131,7 @@ def test_a_block_follows_the_papers_equations():
         {"no_semantics": True},
         {"no_directions": True},
         {"no_chunks": True},
+        {"no_shift": True, "no_attention": True},
         {"corrupted": 30},
         {"width": 6, "block_size": 64},
     ],

@@ -6,7 +6,7 @@ from rasters import Recorder, imagery, read, write
 from finescale.core.app import engine
 from finescale.core.base.errors import CancelledError, FinescaleError
 from finescale.core.jobs.superres import Superresolve
-from finescale.core.jobs.training import Train
+from finescale.core.jobs.training import ARCHITECTURES, Train
 from finescale.core.models.modelfile import read_model_file
 from finescale.core.training.data.chips import Chip, Normalisation
 from finescale.core.training.fit.validation import predict_chip
@@ -45,26 +45,35 @@ def test_it_says_so_when_it_is_no_better_than_its_start(scene, tmp_path):
     assert feedback.warnings == ["The result is no better in PSNR than fast: keep using that."]
 
 
-@pytest.mark.parametrize(
-    "architecture", ["fast", "srcnn", "vdsr", "edsr", "srgan", "esrgan", "msrb"]
-)
+@pytest.mark.parametrize("architecture", [name for name in ARCHITECTURES if name != "simsr"])
 def test_each_architecture_learns_with_its_own_recipe(scene, tmp_path, architecture):
     options = {**SMALL, "blocks": None if architecture == "srcnn" else 1}
-    options.update(architecture=architecture, steps=40, rate=0.005, batch=4)
+    options.update(architecture=architecture, steps=40, batch=2)
+    options.update(rate=0.01 if architecture == "fast" else 0.001)
     result = train(scene, tmp_path / "m.safetensors", **options)
-    # These two start from an interpolation, and the others from noise.
-    assert result.improvement_db > (0.2 if architecture in ("fast", "vdsr") else 3)
+    # Half of Real-ESRGAN's pairs are far noisier than those that validate it.
+    assert result.improvement_db > (0.02 if architecture == "realesrgan" else 0.2)
+    # The interpolation that fast starts from is smoother than bicubic.
+    assert result.gain_db == result.improvement_db or architecture == "fast"
+
+
+def test_without_the_residual_a_network_learns_from_noise(scene, tmp_path):
+    options = {**SMALL, "architecture": "edsr", "steps": 40, "rate": 0.005, "batch": 4}
+    result = train(scene, tmp_path / "m.safetensors", leave_out="residual", **options)
+    assert result.improvement_db > 3
 
 
 @pytest.mark.parametrize(
     "options",
     [
         {**SMALL, "architecture": "fast"},
-        {**SMALL, "architecture": "srgan", "features": "vgg16"},
+        {**SMALL, "architecture": "srgan", "features": "vgg16", "leave_out": "residual"},
         {**SMALL, "architecture": "esrgan", "recipe": "esrgan", "batch": 2},
         {**SMALL, "architecture": "msrb", "batch": 2},
+        {**SMALL, "architecture": "realesrgan", "batch": 2},
+        {**SMALL, "architecture": "mambairv2", "batch": 1},
     ],
-    ids=["fast", "srgan", "esrgan", "msrb"],
+    ids=["fast", "srgan", "esrgan", "msrb", "realesrgan", "mambairv2"],
 )
 def test_a_cancel_keeps_the_best_and_a_resumed_run_equals_an_unbroken_one(
     scene, tmp_path, monkeypatch, options

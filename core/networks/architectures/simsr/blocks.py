@@ -30,7 +30,7 @@ _INITIAL_GATE_BIAS = -2.0
 class Block(NamedTuple):
     """One block's weights, ready to use. Each pair is a matrix and its bias."""
 
-    shift: Tensor
+    shift: Tensor | None
     mixing: tuple[Tensor, Tensor]
     injection: tuple[Tensor, Tensor] | None
     to_states: Tensor
@@ -38,15 +38,17 @@ class Block(NamedTuple):
     gates: tuple[Tensor, Tensor]
     from_states: tuple[Tensor, Tensor]
     inner_scale: Tensor
-    squeeze: tuple[Tensor, Tensor]
-    excite: tuple[Tensor, Tensor]
+    squeeze: tuple[Tensor, Tensor] | None
+    excite: tuple[Tensor, Tensor] | None
     scale: Tensor
 
     def __call__(
         self, features: Tensor, pixel_prototypes: Tensor | None, route: Route, scan: Scan
     ) -> Tensor:
         """Apply the block to (N, H, W, C) features. `pixel_prototypes` is (N * H * W, C)."""
-        convolved = depthwise(features.permute(0, 3, 1, 2), self.shift).permute(0, 2, 3, 1)
+        convolved = features
+        if self.shift is not None:
+            convolved = depthwise(features.permute(0, 3, 1, 2), self.shift).permute(0, 2, 3, 1)
         tokens = shifted = functional.linear(convolved.flatten(0, 2), *self.mixing)
         if pixel_prototypes is not None and self.injection:
             gate = functional.linear(torch.cat([shifted, pixel_prototypes], dim=1), *self.injection)
@@ -54,6 +56,8 @@ class Block(NamedTuple):
         inputs = functional.linear(tokens, self.to_states).view(-1, *self.log_decays.shape)
         fused = self._fuse_directions(scan(inputs, self.log_decays, route), features.shape[:3])
         modelled = shifted.addcmul(shifted, fused.tanh_() * self.inner_scale).view_as(features)
+        if not (self.squeeze and self.excite):
+            return features.addcmul(modelled, self.scale)
         summary = functional.linear(modelled.mean(dim=(1, 2), keepdim=True), *self.squeeze)
         attention = functional.linear(summary.relu(), *self.excite).sigmoid()
         return features.addcmul(modelled, attention * self.scale)
@@ -85,12 +89,21 @@ class Blocks(nn.Module):
     """The stacked weights of `count` blocks. Each scan direction has `width` states.
 
     With `injected`, each block blends the prototype of a pixel's class into its features.
+    `shifted` gives it Omni-Shift, and `attentive` channel attention.
     """
 
-    def __init__(self, count: int, width: int, directions: int, injected: bool) -> None:
+    def __init__(
+        self,
+        count: int,
+        width: int,
+        directions: int,
+        injected: bool,
+        shifted: bool = True,
+        attentive: bool = True,
+    ) -> None:
         super().__init__()
         states, narrow = directions * width, max(width // _ATTENTION_REDUCTION, 1)
-        self.shift = OmniShift(count, width)
+        self.shift = OmniShift(count, width) if shifted else None
         self.mixing = _Linear(count, width, width)
         self.injection = (
             _Linear(count, width, 2 * width, bias=_INITIAL_GATE_BIAS) if injected else None
@@ -101,8 +114,8 @@ class Blocks(nn.Module):
         self.gates = _Linear(count, states, states // math.gcd(width, _GATE_GROUPS), 1, 1)
         self.from_states = _Linear(count, width, states)
         self.inner_scale = nn.Parameter(torch.ones(count))
-        self.squeeze = _Linear(count, narrow, width)
-        self.excite = _Linear(count, width, narrow)
+        self.squeeze = _Linear(count, narrow, width) if attentive else None
+        self.excite = _Linear(count, width, narrow) if attentive else None
         self.scale = nn.Parameter(torch.full((count,), _RESIDUAL_SCALE))
 
     def forward(self, dtype: torch.dtype) -> list[Block]:
@@ -110,17 +123,18 @@ class Blocks(nn.Module):
         log_decays = -self.log_rates.exp()
         # A state is then a running mean, whose size does not depend on that of its region.
         to_states = self.to_states * -log_decays.expm1().flatten(1)[..., None]
+        absent = [None] * len(self.scale)
         parts = zip(
-            self.shift().to(dtype),
+            self.shift().to(dtype) if self.shift else absent,
             self.mixing(dtype),
-            self.injection(dtype) if self.injection else [None] * len(self.scale),
+            self.injection(dtype) if self.injection else absent,
             to_states.to(dtype),
             log_decays,
             self.gates(dtype),
             self.from_states(dtype),
             self.inner_scale.sigmoid().to(dtype),
-            self.squeeze(dtype),
-            self.excite(dtype),
+            self.squeeze(dtype) if self.squeeze else absent,
+            self.excite(dtype) if self.excite else absent,
             self.scale.to(dtype),
         )
         return [Block(*weights) for weights in parts]

@@ -9,15 +9,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ...base import Network
-from ...layers import MID_GREY, bicubic, convolution
+from ...layers import DEVIATION, MID_GREY, bicubic, convolution, zeroed
 from ...ops.scan import scan
 from .blocks import Blocks, Scan
 from .regions import label_regions, scan_route
 from .semantics import SegmentationHead, corrupt_labels, one_hot, prototypes
 
 _BLOCKS_PER_GROUP = 4
-_DEVIATION = 0.25
-"""About that of a band which is stretched from its 1st to its 99th percentile."""
 
 
 class SIMSR(Network):
@@ -44,21 +42,26 @@ class SIMSR(Network):
         no_semantics: bool = False,
         no_directions: bool = False,
         no_chunks: bool = False,
+        no_shift: bool = False,
+        no_attention: bool = False,
     ) -> None:
         sizes = {"width": width, "blocks": blocks, "classes": classes, "block_size": block_size}
         off = {"no_semantics": no_semantics, "no_directions": no_directions, "no_chunks": no_chunks}
+        # Checkpoint names are hashed from the settings, so these two are stored only when set.
+        off |= {"no_shift": True} if no_shift else {}
+        off |= {"no_attention": True} if no_attention else {}
         super().__init__(scale, bands, **sizes, corrupted=corrupted, **off)
         self.scan: Scan = scan
         self._directions = 1 if no_directions else 4
         self.shallow = nn.Conv2d(bands, width, 3, padding=1, padding_mode="replicate")
-        self.blocks = Blocks(blocks, width, self._directions, not no_semantics)
+        self.blocks = Blocks(
+            blocks, width, self._directions, not no_semantics, not no_shift, not no_attention
+        )
         self.fusions = nn.ModuleList(
             convolution(width, width) for _ in range(0, blocks, _BLOCKS_PER_GROUP)
         )
         self.deep = convolution(width, width, 1)
-        self.detail = convolution(width, bands * scale**2)
-        for weights in self.detail.parameters():
-            nn.init.zeros_(weights)
+        self.detail = zeroed(convolution(width, bands * scale**2))
         self.head = None if no_semantics else SegmentationHead(width, classes)
         self.has_classes = not no_semantics
 
@@ -80,7 +83,7 @@ class SIMSR(Network):
                 inner = block(inner, pixel_prototypes, route, self.scan)
             features = features + fusion(inner.permute(0, 3, 1, 2))
         detail = functional.pixel_shuffle(self.detail(self.deep(features) + shallow), self.scale)
-        return smooth.add(detail, alpha=_DEVIATION)
+        return smooth.add(detail, alpha=DEVIATION)
 
     @property
     def classifier(self) -> SegmentationHead:
@@ -91,7 +94,7 @@ class SIMSR(Network):
 
     def features(self, pixels: Tensor) -> Tensor:
         """Map stretched (N, bands, H, W) pixels to the head's input, (N, width, H, W)."""
-        standard = (pixels - MID_GREY) / _DEVIATION
+        standard = (pixels - MID_GREY) / DEVIATION
         features: Tensor = self.shallow(standard.contiguous(memory_format=torch.channels_last))
         return features.contiguous(memory_format=torch.channels_last)
 

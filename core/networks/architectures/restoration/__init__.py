@@ -1,0 +1,1 @@
+"""SwinIR, and the image-restoration networks that keep its frame and replace its blocks."""
