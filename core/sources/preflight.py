@@ -96,6 +96,11 @@ def with_sidecars(files: Iterable[str]) -> set[str]:
 def _raster_files(given: RasterInput) -> set[str]:
     from .products.discovery import scenes_in
 
+    if os.path.isdir(given.source):
+        from .pictures.folder import is_picture_folder, list_pictures
+
+        if is_picture_folder(given.source):
+            return {given.source, *(str(file.path) for file in list_pictures(given.source))}
     if header := _header(given):
         return {given.source, *with_sidecars(header.files)}
     if not os.path.isdir(given.source):
