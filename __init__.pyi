@@ -633,6 +633,10 @@ def evaluate(
     nodata: float | None = None,
     mask: _Path | RasterInput | VectorInput | None = None,
     bands: Iterable[int] | int | None = None,
+    model: Literal["fast", "best", "bicubic"] | None = None,
+    model_file: _Path | None = None,
+    scale: int | None = None,
+    device: Literal["auto", "cuda", "mps", "cpu"] = "auto",
     *,
     feedback: Feedback | None = None,
 ) -> EvaluateResult:
@@ -646,9 +650,14 @@ def evaluate(
 
     For a reference from another sensor, turn on co-registration and the linear fit.
 
+    The reference may also be a folder of plain pictures, with a subfolder for each class. Give
+    folders of results under the same file names, or a model to run on the pictures after bicubic
+    degradation. You get a table by class.
+
     Args:
-        input: Super-resolved rasters. One, or several to compare.
-        reference: Reference. Real fine imagery of that ground.
+        input: Super-resolved rasters. One, or several to compare. For pictures, a folder for each
+            model, or none with MODEL.
+        reference: Reference. Real fine imagery of that ground, or a folder of pictures.
         low_res: Low-resolution raster. What was super-resolved.
         strata: Strata. The result of Stratify, or any polygons with a class field. By default, a
             grid with no classes.
@@ -682,6 +691,12 @@ def evaluate(
             its own codes.
         bands: Bands. The bands to use. All by default. Other band numbers still count the input's
             bands.
+        model: Model to run on a folder of pictures. Pictures that it was trained on are left out.
+        model_file: Model file. Used instead of the model above: a Finescale model, PyTorch weights
+            such as Real-ESRGAN or SwinIR, or an ONNX file.
+        scale: Scale, for a folder of pictures. How much they are degraded, for the model and for
+            bicubic. By default that of LOW_RES or of the model file, or 4 with a model.
+        device: Device. Where the network runs. auto takes CUDA, then Apple's MPS, then the CPU.
         feedback: Receives progress and messages, and can cancel the job.
 
     Returns:
@@ -786,6 +801,49 @@ def experiment(
     nodata: float | None = None,
     mask: _Path | RasterInput | VectorInput | None = None,
     bands: Iterable[int] | int | None = None,
+    degradation: Literal["sensor", "bicubic"] | None = None,
+    test: _Path | RasterInput | None = None,
+    recipe: Literal[
+        "fast",
+        "pixel",
+        "grassland-srgan",
+        "grassland-esrgan",
+        "forest",
+        "esrgan",
+        "simsr",
+        "swinir",
+        "realesrgan",
+        "lakes",
+    ]
+    | None = None,
+    ablations: Iterable[
+        Literal[
+            "gam",
+            "ghost",
+            "acon",
+            "semantics",
+            "directions",
+            "chunks",
+            "shift",
+            "attention",
+            "block_size",
+            "corrupted",
+        ]
+    ]
+    | Literal[
+        "gam",
+        "ghost",
+        "acon",
+        "semantics",
+        "directions",
+        "chunks",
+        "shift",
+        "attention",
+        "block_size",
+        "corrupted",
+    ]
+    | None = None,
+    lpips: Literal["auto", "all", "none"] = "auto",
     *,
     feedback: Feedback | None = None,
 ) -> ExperimentResult:
@@ -795,11 +853,14 @@ def experiment(
     Each network is trained and tested within one sensor. With coarse imagery from another sensor
     it is also trained across sensors, and trained within one but applied across.
 
-    You get PSNR and SSIM for each stratum beside bicubic's, box plots, tests, frames per second
-    and parameter counts. After a cancel, running it again with the same settings resumes.
+    A folder of plain pictures is split by picture instead, and its subfolders are the classes.
+
+    You get PSNR, SSIM, RMSE, SAM, NIQE and LPIPS beside bicubic's, tables by stratum or class, box
+    plots, tests, learning curves, parameter counts, FLOPs and frames per second. After a cancel,
+    running it again with the same settings resumes.
 
     Args:
-        input: Fine imagery. The reference.
+        input: Fine imagery. The reference: a raster, or a folder of pictures.
         low_res: Coarse imagery from another sensor. It shows the same ground.
         architectures: Architectures. fast is scored as shipped and fine-tuned. The others start
             from scratch.
@@ -840,6 +901,18 @@ def experiment(
             its own codes.
         bands: Bands. The bands to use. All by default. Other band numbers still count the input's
             bands.
+        degradation: Degradation. How the coarse images are made: as a sensor of that MTF would see
+            them, or by bicubic resampling, as in the papers. By default bicubic for folders of
+            pictures, unless MTF is changed.
+        test: Test pictures. For a folder of pictures: another one to test on, instead of a fifth of
+            each class.
+        recipe: Recipe. One recipe for all the networks that start from scratch. By default each has
+            its paper's.
+        ablations: Ablations. Each trains further networks that differ in one part. gam is added to
+            vdsr, edsr and srgan; gam, ghost and acon are left out of msrb's discriminator. The
+            others are of simsr: its parts, other block sizes, and corrupted labels.
+        lpips: LPIPS. It is slow, needs the extra 'research' and downloads VGG16 once. auto measures
+            it on a sample of the test images if it can, unless the perceptual features are none.
         feedback: Receives progress and messages, and can cancel the job.
 
     Returns:
@@ -1816,6 +1889,8 @@ def train(
     nodata: float | None = None,
     mask: _Path | RasterInput | VectorInput | None = None,
     bands: Iterable[int] | int | None = None,
+    degradation: Literal["sensor", "bicubic"] | None = None,
+    test: _Path | RasterInput | None = None,
     *,
     feedback: Feedback | None = None,
 ) -> TrainResult:
@@ -1828,11 +1903,14 @@ def train(
     same ground. A fifth of the ground is held back to validate it against bicubic interpolation.
     Fill, flagged clouds and bands that were repeated from coarser pixels are not trained on.
 
+    A folder of plain pictures may have a subfolder for each class. A fifth of each class is held
+    back, and the report scores it class by class.
+
     The best weights are saved as it goes. After a cancel they are kept, and running it again
     with the same settings resumes. The model then appears in the model lists.
 
     Args:
-        input: Fine imagery. Rasters, or folders of them.
+        input: Fine imagery. Rasters, folders of them, or folders of pictures.
         output: Model. The model file to write.
         low_res: Coarse imagery from another sensor. One raster for all the fine ones, or one for
             each, in the same order.
@@ -1880,6 +1958,11 @@ def train(
             its own codes.
         bands: Bands. The bands to use. All by default. Other band numbers still count the input's
             bands.
+        degradation: Degradation. How the coarse images are made: as a sensor of that MTF would see
+            them, or by bicubic resampling, as in the papers. By default bicubic for folders of
+            pictures, unless MTF is changed.
+        test: Test pictures. For a folder of pictures: another one to test on, instead of a fifth of
+            each class.
         feedback: Receives progress and messages, and can cancel the job.
 
     Returns:

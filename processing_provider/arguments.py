@@ -59,6 +59,8 @@ class Arguments:
         for name, parameter, default in declared_fields(job_class):
             if self.is_given(name.upper()) or self._picked_folders(name.upper()):
                 fields[name] = self.read(name.upper(), parameter)
+            elif parameter.may_be_empty:
+                fields[name] = ()
             elif default is MISSING:
                 raise FinescaleError(tr("{name} is needed.").format(name=name.upper()))
         for name, _, _ in web_fields(job_class):

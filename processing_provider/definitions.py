@@ -90,11 +90,12 @@ def define_all(name: str, parameter: Parameter, default: Any, reads_scenes: bool
     """
     if parameter.kind is not Kind.RASTER or not (parameter.folders or reads_scenes):
         return [_define(name, parameter, default)]
+    title = tr("{label}: a folder of band files")
     if parameter.folders:
         title = tr("{label}: a whole folder")
+    if parameter.folders and parameter.many:
         text = tr("Added to {name}. A satellite product in it is one scene.")
     else:
-        title = tr("{label}: a folder of band files")
         text = tr("One scene, added to {name}." if parameter.many else "Used instead of {name}.")
     behaviour = Qgis.ProcessingFileParameterBehavior.Folder
     label = title.format(label=tr(parameter.label))
@@ -102,7 +103,8 @@ def define_all(name: str, parameter: Parameter, default: Any, reads_scenes: bool
     picker.setHelp(text.format(name=name))
     if parameter.advanced or not parameter.folders:
         picker.setFlags(picker.flags() | Qgis.ProcessingParameterFlag.Advanced)
-    return [_define(name, parameter, None if parameter.folders else default), picker]
+    is_optional = parameter.folders and parameter.many
+    return [_define(name, parameter, None if is_optional else default), picker]
 
 
 def _define(name: str, parameter: Parameter, default: Any) -> QgsProcessingParameterDefinition:

@@ -140,5 +140,5 @@ def _options(parameter: Parameter, default: Any) -> dict[str, Any]:
     elif parameter.kind is Kind.POINT:
         options.update(nargs=2, metavar=("X", "Y"))
     elif parameter.many:
-        options["nargs"] = "+"
+        options["nargs"] = "*" if parameter.may_be_empty else "+"
     return options

@@ -4,27 +4,25 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-
 from ..base.feedback import Feedback
-from ..io.reports.figures import ReportFigure
 from ..io.reports.formatting import join_with_and, pluralise
-from ..io.reports.gallery import gallery
 from ..io.reports.page import Part, Report, Section
 from ..io.reports.tables import Table
 from ..jobs.quality import BASELINE
 from ..jobs.training import Experiment
+from ..quality.pictures.scoring import CLASS
 from ..quality.reporting.findings import scheme_title
+from ..quality.reporting.images import means_table
 from ..quality.reporting.plots import box_plots
 from ..quality.scores.summary import ALL
-from ..sources.roles import display_bands
+from ..strata.classes import sorted_classes
 from ..strata.statistics import MIN_TILES_PER_CLASS
-from ..training.data.cross_sensor import MIN_CORRELATION
-from ..training.data.split import TEST, TRAINING, VALIDATION
-from ..training.formatting import example_row, format_duration
+from ..training.formatting import format_duration
 from . import tables
+from .figures import examples_gallery, framework_box_plots, learning_curves
+from .pictures import PictureStudy
 from .results import Results
-from .study import ACROSS, BALANCED, TRANSFER, WITHIN
+from .study import ACROSS, TRANSFER, WITHIN
 
 _PHRASES = {
     WITHIN: "Within one sensor",
@@ -63,14 +61,14 @@ def list_warnings(results: Results) -> list[str]:
             f"Training diverged for {'; '.join(diverged)}, so the best weights from before are "
             "scored; set a lower RATE."
         )
-    for scheme, classes in study.tiles.fields.items():
+    for scheme in study.schemes:
         evaluations = results.evaluations.get(scheme)
         tested = evaluations[WITHIN].scored_tiles.strata(scheme) if evaluations else {}
-        names = sorted(set(classes) - {None})
+        names = sorted_classes(study.tiles.fields[scheme])
         if few := [name for name in names if len(tested.get(name, ())) < MIN_TILES_PER_CLASS]:
             warnings.append(
-                f"In {_lower(scheme)}, there are under {MIN_TILES_PER_CLASS} test tiles of "
-                f"{join_with_and(few)}: too few to compare."
+                f"In {_lower(scheme)}, there are under {MIN_TILES_PER_CLASS} test {study.unit}s of "
+                f"{join_with_and(few, 8)}: too few to compare."
             )
     return [*warnings, *study.notes]
 
@@ -78,65 +76,60 @@ def list_warnings(results: Results) -> list[str]:
 def experiment_report(
     job: Experiment, results: Results, findings: list[str], device: str, feedback: Feedback
 ) -> Report:
-    """Return the report: tables and box plots by scheme, an example tile, speeds and the method."""
-    sections = []
-    for scheme, evaluations in results.evaluations.items():
-        content: list[Part] = [tables.overall_table(evaluations)] if scheme == ALL else []
-        for framework, evaluation in evaluations.items():
-            feedback.check()
-            if scheme != ALL:
-                content.append(tables.strata_table(evaluation, scheme, _PHRASES[framework]))
-            if scheme != ALL or len(results.evaluations) == 1:
-                plot = box_plots(evaluation, scheme)
-                content.append(replace(plot, caption=f"{_PHRASES[framework]}. {plot.caption}"))
-        if len(evaluations) > 1 and (scheme == ALL or ALL not in results.evaluations):
-            content.append(tables.frameworks_table(evaluations))
-        sections.append(Section("All tiles" if scheme == ALL else scheme_title(scheme), content))
-    recipes = {record.trial.model: record.recipe for record in results.records}
+    """Return the report: scores by scheme, ablations, examples, costs, training and the method."""
+    study, records, sections = results.study, results.records, []
+    for scheme in results.evaluations:
+        feedback.check()
+        title = f"All {study.unit}s" if scheme == ALL else scheme_title(scheme)
+        if isinstance(study, PictureStudy) and scheme != ALL:
+            sections.append(Section("By class", _class_scores(results)))
+        else:
+            sections.append(Section(title, _scheme_scores(results, scheme, feedback)))
+    variants = {record.trial.variant.name: record.trial.variant for record in records}
+    if ablated := [variant for variant in variants.values() if variant.change]:
+        evaluations = next(iter(results.evaluations.values())).items()
+        changes = [tables.ablation_table(own, ablated, _PHRASES[name]) for name, own in evaluations]
+        sections.append(Section("Ablations", changes))
+    curves = [learning_curves(records)] if ALL in results.evaluations else []
+    recipes = {record.trial.variant.name: record.recipe for record in records}
     recipe_table = Table("The recipes.", ["Model", "Recipe"], list(recipes.items()))
+    scoring = (
+        f"The data range is {study.scorer.data_range:.6g}, and the seed {job.seed}. SAM is in "
+        "radians. Lower is better in NIQE, LPIPS, RMSE and SAM. NIQE's pristine model is fitted on "
+        "Finescale's training imagery, so its scores are not comparable with published ones."
+    )
     sections += [
-        Section("One test tile", [_example(results)]),
+        Section("Examples", [examples_gallery(results)]),
         Section("Size and speed", [tables.cost_table(results, device)]),
-        Section("Method", [*_method(job, results), recipe_table, tables.training_table(results)]),
+        Section("Training", [*curves, tables.training_table(results), recipe_table]),
+        Section("Method", [*study.method, scoring]),
     ]
     return Report(f"Experiment on {job.input.label}", findings, sections)
+
+
+def _scheme_scores(results: Results, scheme: str, feedback: Feedback) -> list[Part]:
+    """Return the tables and box plots of one scheme, or of all tiles, in every framework."""
+    evaluations, unit = results.evaluations[scheme], results.study.unit
+    content: list[Part] = []
+    if scheme == ALL:
+        content += [tables.overall_table(evaluations, unit), results.lpips_note]
+    for framework, evaluation in evaluations.items():
+        feedback.check()
+        if scheme != ALL:
+            content.append(tables.strata_table(evaluation, scheme, _PHRASES[framework]))
+        if scheme != ALL or len(evaluations) == 1:
+            plot = box_plots(evaluation.scored_tiles, scheme, unit)
+            content.append(replace(plot, caption=f"{_PHRASES[framework]}. {plot.caption}"))
+    if len(evaluations) > 1 and (scheme == ALL or ALL not in results.evaluations):
+        content += [framework_box_plots(evaluations, unit), tables.frameworks_table(evaluations)]
+    return content
+
+
+def _class_scores(results: Results) -> list[Part]:
+    caption = f"Means over each class's test pictures. {results.lpips_note}"
+    return [means_table(results.evaluations[CLASS][WITHIN], CLASS, caption)]
 
 
 def _lower(scheme: str) -> str:
     title = scheme_title(scheme)
     return title if title == scheme else title.lower()
-
-
-def _example(results: Results) -> ReportFigure:
-    bands = display_bands(results.study.pair.fine)
-    rows = [
-        example_row(framework, results.chips(framework)[results.example], estimates, bands)
-        for framework in results.study.frameworks
-        if (estimates := results.examples[framework])
-    ]
-    return gallery("The same tile in each framework.", rows, stretch_by_row=True)
-
-
-def _method(job: Experiment, results: Results) -> list[str]:
-    study = results.study
-    counts = np.bincount(study.parts[study.parts >= 0])
-    paragraphs = [
-        f"Tiles are {study.tiles.window(0).height} pixels across, at a scale of "
-        f"{study.pair.scale}. They are split by blocks of ground: {counts[TRAINING]:,} to train "
-        f"on, {counts[VALIDATION]:,} to choose the weights, and {counts[TEST]:,} to test. Within "
-        f"one sensor, the input is degraded to an MTF of {job.mtf:g}. The data range is "
-        f"{study.data_range:.6g}, and the seed {job.seed}."
-    ]
-    if BALANCED in study.tiles.fields:
-        paragraphs[0] += " Structure clusters are cut to equal numbers of tiles."
-    if job.low_res:
-        shift = study.pair.shift
-        moved = "no shift could be measured" if shift is None else f"moved by {shift:.2f} pixels"
-        paragraphs.append(
-            f"The reference is resampled onto a grid inside the pixels of {job.low_res.label}, and "
-            f"{moved}. Each coarse band is taken to its units by a line fitted on the training "
-            f"tiles, for bicubic too. {pluralise(study.dropped, 'tile')} on which the sensors "
-            f"correlate by less than {MIN_CORRELATION} count in no framework."
-        )
-    caution = "Neighbouring tiles are not independent, so trust effect sizes more than p-values."
-    return [*paragraphs, caution]

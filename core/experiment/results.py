@@ -1,64 +1,67 @@
-"""Every model's scores on the test tiles of every framework, and its speed."""
+"""Every model's scores on the test tiles of every framework, and its cost."""
 
 from __future__ import annotations
 
-import time
+import math
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import groupby
 
-import numpy as np
-import torch
-
+from ..base.cache import cached_property
+from ..base.errors import FinescaleError
 from ..base.feedback import Feedback
 from ..jobs.quality import BASELINE
+from ..jobs.training import Experiment
+from ..models.lpips import Lpips
 from ..networks.base import Network
-from ..quality.matching.comparison import Comparison
-from ..quality.metrics.fidelity import error_maps, metrics_from_sums
+from ..quality.reporting.images import EXAMPLE_SIDE
 from ..quality.scores.evaluation import Evaluation
+from ..quality.scores.images import Restored, Terms
+from ..quality.scores.perceptual import MAX_WHOLE_SIDE, load_lpips
 from ..quality.scores.summary import ALL
-from ..quality.scores.tiles import ModelScores, model_suffixes, score_fields
-from ..training.data.batches import Image
-from ..training.data.chips import Chip
-from ..training.data.split import TEST
-from ..training.fit.trainer import mixed_precision
-from ..training.fit.validation import predict_chip
-from ..training.formatting import parameter_count
-from .study import ACROSS, TRANSFER, WITHIN, Study
+from ..training.data.split import TEST, TRAINING
+from .cost import Cost, measure_cost
+from .study import ACROSS, WITHIN, Study
 from .trials import TrialResult
 
-FRAME = 128
-"""The side of the input whose rate is measured."""
-_MAX_FRAMES, _MAX_SECONDS = 100, 0.5
-
-
-class Cost(NamedTuple):
-    """A model's number of weights, and its speed on inputs of `FRAME` x `FRAME` pixels."""
-
-    parameters: int
-    frames_per_second: float
+_LPIPS_TILES, _LPIPS_SIDE = 32, 128
+"""The sample that LPIPS is measured on by default: the middle of this many test tiles."""
 
 
 class Results:
-    """Collects each model's errors on the test tiles. The report shows the tile `example`."""
+    """Collects each model's errors on the test tiles.
 
-    def __init__(self, study: Study, example: int, feedback: Feedback) -> None:
-        self.study, self.example, self._feedback = study, example, feedback
+    The report shows the tiles `examples`, under the labels that this maps them to.
+    """
+
+    def __init__(
+        self, job: Experiment, study: Study, examples: dict[int, str], feedback: Feedback
+    ) -> None:
+        self.study, self.labels, self._feedback = study, examples, feedback
         self.costs: dict[str, Cost] = {}
         self.records: list[TrialResult] = []
-        self.examples: dict[str, dict[str, Image]] = defaultdict(dict)
-        """By framework and model, the estimate of the tile `example`."""
-        self._sums: dict[tuple[str, str, str], dict[int, dict[str, Any]]] = defaultdict(dict)
+        self.examples: dict[tuple[str, int], Restored] = {}
+        """By framework and tile, the middle of each example with every model's estimate."""
+        self._terms: dict[tuple[str, str, str], dict[int, Terms]] = defaultdict(dict)
+        self._lpips_sides, self.lpips_note = _lpips_sample(job, study)
+        """The note says what LPIPS was measured on, or why it was not."""
+        lpips: Lpips | None = None
+        try:
+            if self._lpips_sides:
+                lpips = load_lpips(job.features_file if job.features == "vgg16" else None, feedback)
+        except FinescaleError as error:
+            if job.lpips == "all":
+                raise
+            self.lpips_note = f"LPIPS is left out. {error}"
+            feedback.warn(self.lpips_note)
+        self._scorer = replace(study.scorer, lpips=lpips, with_niqe=True)
 
     def add_baseline(self, model: str, network: Network | None) -> None:
         """Record the errors of a ready-made network, or bicubic if None, under the name `model`.
 
         It is run on all test tiles in every framework, such as "within sensor", and timed.
         """
-        for framework in self.study.frameworks:
-            self._score(model, network, framework, ALL, self.study.members(TEST))
+        self._score(model, network, self.study.frameworks, ALL, self.study.members(TEST))
 
     def add(self, network: Network, record: TrialResult) -> None:
         """Keep `record`, and record the trained network's errors on its trial's test tiles.
@@ -68,17 +71,8 @@ class Results:
         """
         self.records.append(record)
         trial = record.trial
-        for framework in self.study.frameworks:
-            if (framework == ACROSS) == (trial.source == ACROSS):
-                self._score(trial.model, network, framework, trial.scheme, trial.test)
-
-    def chips(self, framework: str) -> Sequence[Chip]:
-        """Return the chips of all tiles, by tile index, for a framework such as "within sensor".
-
-        "across sensors" and "within to across" both take their coarse pixels from the second
-        sensor.
-        """
-        return self.study.chips[ACROSS if framework == TRANSFER else framework]
+        frameworks = [f for f in self.study.frameworks if (f == ACROSS) == (trial.source == ACROSS)]
+        self._score(trial.variant.name, network, frameworks, trial.scheme, trial.test)
 
     @property
     def models(self) -> list[str]:
@@ -94,7 +88,7 @@ class Results:
         """
         pooled = self.records[0].trial.scheme == ALL
         tested = {ALL: self.study.members(TEST)} if pooled else {}
-        for scheme in self.study.tiles.fields:
+        for scheme in self.study.schemes:
             strata = self.study.strata(scheme, TEST).values()
             trials = [r.trial for r in self.records if r.trial.scheme in (ALL, scheme)]
             covered = {tile for trial in trials for tile in trial.test}
@@ -106,48 +100,57 @@ class Results:
         }
 
     def _score(
-        self, model: str, network: Network | None, framework: str, scheme: str, tiles: list[int]
+        self,
+        model: str,
+        network: Network | None,
+        frameworks: list[str],
+        scheme: str,
+        tiles: list[int],
     ) -> None:
-        chips = self.chips(framework)
-        for tile in tiles:
-            self._feedback.check()
-            estimate = predict_chip(network, chips[tile])
-            maps = error_maps(estimate, chips[tile].fine, self.study.data_range, None)
-            sums = {name: values.sum(dtype=np.float64) for name, values in maps.items()}
-            self._sums[scheme, framework, model][tile] = sums
-            if tile == self.example:
-                self.examples[framework].setdefault(model, estimate)
         if model not in self.costs:
-            self.costs[model] = _cost(network, self.study.chips[WITHIN][self.example])
+            chip = self.study.chips_of(WITHIN, self.study.members(TRAINING))[0]
+            self.costs[model] = measure_cost(network, chip)
+        restore = self.study.restorer(model, network)
+        for source, shared in groupby(
+            frameworks, lambda name: WITHIN if name == WITHIN else ACROSS
+        ):
+            own = list(shared)
+            for tile in tiles:
+                self._feedback.check()
+                restored = restore(source, tile)
+                terms = self._scorer.score(restored, self._lpips_sides.get(tile, 0))[model]
+                for framework in own:
+                    self._terms[scheme, framework, model][tile] = terms
+                    if tile in self.labels:
+                        self._keep_example(framework, tile, restored.centre(EXAMPLE_SIDE))
+
+    def _keep_example(self, framework: str, tile: int, restored: Restored) -> None:
+        earlier = self.examples.get((framework, tile), restored).estimates
+        self.examples[framework, tile] = restored._replace(
+            estimates={**earlier, **restored.estimates}
+        )
 
     def _evaluate(self, scheme: str, framework: str, tested: list[int]) -> Evaluation:
-        study, by_tile, overall = self.study, {}, {}
-        bands, peak = len(study.pair.fine.bands), study.data_range
+        terms = {}
         for model in self.models:
-            self._feedback.check()
-            own = self._sums.get((scheme, framework, model)) or self._sums[ALL, framework, model]
-            sums = {name: np.array([own[t][name] for t in tested]) for name in own[tested[0]]}
-            by_tile[model] = metrics_from_sums(sums, bands, peak)
-            overall[model] = metrics_from_sums({k: v.sum() for k, v in sums.items()}, bands, peak)
-        tiles, suffixes = study.tiles.take(tested), model_suffixes(self.models, True)
-        classes = {} if scheme == ALL else {scheme: tiles.fields[scheme]}
-        tiles = replace(tiles, fields={**score_fields(by_tile, suffixes), **classes})
-        scoring = ModelScores(tiles, suffixes, list(classes), overall, int(tiles.areas.sum()))
-        return Evaluation(Comparison(study.pair.fine, {}, peak), scoring)
+            own = self._terms.get((scheme, framework, model)) or self._terms[ALL, framework, model]
+            terms[model] = [own[tile] for tile in tested]
+        schemes = [] if scheme == ALL else [scheme]
+        return self._scorer.evaluation(
+            terms, self.study.tiles.take(tested), schemes, self._feedback
+        )
 
 
-def _cost(network: Network | None, chip: Chip) -> Cost:
-    """Time one frame after another, once the first has warmed the device."""
-    extra = max(FRAME - chip.padded.shape[1], 0)
-    padded = np.pad(chip.padded, ((0, 0), (0, extra), (0, extra)), "symmetric")
-    margin = (0, extra * chip.scale)
-    frame = replace(chip, padded=padded, fine=np.pad(chip.fine, ((0, 0), margin, margin)))
-    device = torch.device("cpu") if network is None else network.device
-    with mixed_precision(device):
-        predict_chip(network, frame)
-        started, frames = time.perf_counter(), 0
-        while frames < _MAX_FRAMES and time.perf_counter() - started < _MAX_SECONDS:
-            predict_chip(network, frame)
-            frames += 1
-    rate = frames * padded[0].size / FRAME**2 / (time.perf_counter() - started)
-    return Cost(0 if network is None else parameter_count(network), rate)
+def _lpips_sample(job: Experiment, study: Study) -> tuple[dict[int, int], str]:
+    """Return how many central pixels across LPIPS sees, by tile, and a sentence on that."""
+    tested = study.members(TEST)
+    advice = f"; set LPIPS to all to measure it on every test {study.unit}."
+    if job.lpips == "all":
+        return dict.fromkeys(tested, MAX_WHOLE_SIDE), f"LPIPS is of every test {study.unit}."
+    if job.lpips == "none" or job.features == "none":
+        return {}, f"LPIPS was not measured{advice}"
+    sample = tested[:: math.ceil(len(tested) / _LPIPS_TILES)]
+    part = f"up to {_LPIPS_SIDE} x {_LPIPS_SIDE} pixels in the middle"
+    return dict.fromkeys(
+        sample, _LPIPS_SIDE
+    ), f"LPIPS is of {part} of {len(sample)} test {study.unit}s{advice}"

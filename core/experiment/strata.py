@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from ..base.errors import FinescaleError
 from ..base.feedback import Feedback
 from ..io.reports.formatting import join_with_and
-from ..jobs.quality import METRICS
+from ..jobs.quality import METRICS, PERCEPTUAL_METRICS
 from ..jobs.strata import SCHEMES, Stratify
 from ..jobs.training import Experiment
 from ..jobs.values import VectorInput
+from ..quality.scores.tiles import COPY_GROUP
 from ..raster.base import Raster
 from ..raster.overlap import PixelTransformer
 from ..strata.classes import sorted_classes
@@ -27,7 +28,7 @@ Classes = dict[str, NDArray[Any]]
 """By scheme, each tile's class or None."""
 
 _MIN_VALID_PERCENT = 50
-_RESERVED_NAMES = (*METRICS, "gain_db", "all", "overall")
+_RESERVED_NAMES = (*METRICS, *PERCEPTUAL_METRICS, COPY_GROUP, "gain_db", "all", "overall")
 """A class field must not be taken for a score, or for the rows of all tiles."""
 
 

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from ..io.reports.formatting import format_p_value, with_decimals
+from ..io.reports.formatting import format_p_value, pluralise, with_decimals
 from ..io.reports.tables import Table
-from ..jobs.quality import BASELINE, METRICS
+from ..jobs.quality import BASELINE, METRICS, PERCEPTUAL_METRICS
 from ..quality.reporting.findings import rows_by_label
+from ..quality.reporting.images import means_table
 from ..quality.scores.evaluation import Evaluation
-from ..quality.scores.summary import ALL, OVERALL, SummaryRow
+from ..quality.scores.summary import ALL, OVERALL, SummaryRow, with_gain
+from ..quality.scores.tiles import gain
 from ..strata.statistics import KruskalResult, effect_size_label, kruskal_wallis
 from ..training.formatting import format_duration
-from .results import FRAME, Results
-from .study import TRANSFER
+from .cost import FRAME
+from .results import Results
+from .study import TRANSFER, WITHIN
+from .variants import Variant
 
 Evaluations = Mapping[str, Evaluation]
 """By framework."""
@@ -42,21 +46,51 @@ def summary_table(results: Results) -> Table:
     return Table("Summary", ("framework", *SummaryRow._fields), rows)
 
 
-def overall_table(evaluations: Evaluations) -> Table:
-    """Return each model's mean PSNR, SSIM and gain over all test tiles, in each framework.
+def overall_table(evaluations: Evaluations, unit: str) -> Table:
+    """Return each model's mean scores and gain over all test tiles, in each framework.
 
-    `evaluations` is keyed by framework, such as "within sensor". The gain is in dB over bicubic.
+    `evaluations` is keyed by framework, such as "within sensor". `unit` is what a tile is called.
     """
+    count = len(evaluations[WITHIN].scores.tiles)
+    caption = f"Means over {pluralise(count, f'test {unit}')}, and the gain in PSNR over bicubic."
+    tables = {name: means_table(own, ALL, caption) for name, own in evaluations.items()}
+    if len(tables) == 1:
+        return tables[WITHIN]
+    rows = [
+        [framework, *row]
+        for framework, table in tables.items()
+        for row in table.rows
+        if _is_shown(str(row[0]), framework)
+    ]
+    return Table(caption, ["Framework", *tables[WITHIN].columns], rows)
+
+
+def ablation_table(evaluation: Evaluation, variants: Sequence[Variant], title: str) -> Table:
+    """Return each ablation's mean scores less those of its whole network, on the same tiles.
+
+    `evaluation` is that of one framework, and `title` begins the caption.
+    """
+    fields, clusters = evaluation.scores.tiles.fields, evaluation.scored_tiles.clusters()
+    suffixes = {model: suffix for suffix, model in evaluation.scores.models.items()}
+    labels = METRICS | PERCEPTUAL_METRICS
+    metrics = [metric for metric in ("psnr", "ssim", "niqe", "lpips") if metric in fields]
     rows = []
-    for framework, evaluation in evaluations.items():
-        for psnr, ssim in zip(evaluation.select(ALL, "psnr"), evaluation.select(ALL, "ssim")):
-            if _is_shown(psnr.model, framework):
-                scores = map(with_decimals, (psnr.mean, ssim.mean, psnr.gain), (2, 3, 2))
-                interval = psnr.gain_low and f"[{psnr.gain_low:.2f}, {psnr.gain_high:.2f}]"
-                verdict = "" if psnr.model == BASELINE else psnr.verdict
-                rows.append([framework, psnr.model, *scores, interval, verdict])
-    columns = ["Framework", "Model", "PSNR (dB)", "SSIM", "Gain (dB)", "95 % interval", "Verdict"]
-    return Table(f"Means over {psnr.n:,} test tiles, and the gain over bicubic.", columns, rows)
+    for variant in variants:
+        own, whole = suffixes[variant.name], suffixes[variant.whole]
+        blank = SummaryRow(ALL, ALL, variant.name, "", None, len(clusters))
+        psnr, *others = (
+            with_gain(blank, gain(fields[metric + own], fields[metric + whole]), clusters)
+            for metric in metrics
+        )
+        interval = None if psnr.gain_low is None else f"[{psnr.gain_low:.3f}, {psnr.gain_high:.3f}]"
+        changes = [with_decimals(row.gain, 4) for row in others]
+        rows.append([variant.name, with_decimals(psnr.gain, 3), interval, *changes])
+    caption = (
+        f"{title}. Each score less that of the whole network. The interval is over the test images "
+        "and not over trainings, so repeat with another SEED before you trust a small change."
+    )
+    names = [labels[metric] for metric in metrics]
+    return Table(caption, ["Model", names[0], "95 % interval", *names[1:]], rows)
 
 
 def strata_table(evaluation: Evaluation, scheme: str, title: str) -> Table:
@@ -91,23 +125,31 @@ def frameworks_table(evaluations: Evaluations) -> Table:
 
 
 def cost_table(results: Results, device: str) -> Table:
-    """Return each model's parameter count and frames per second.
+    """Return each model's parameter count, FLOPs and frames per second.
 
     `device`, such as "cpu", is only named in the caption; nothing is timed here.
     """
-    rows = [[model, count, with_decimals(fps, 1)] for model, (count, fps) in results.costs.items()]
-    caption = f"A frame is {FRAME} x {FRAME} input pixels. They ran one at a time on the {device}."
-    return Table(caption, ["Model", "Parameters", "Frames per second"], rows)
+    rows = [
+        [model, count, flops and with_decimals(flops / 1e9, 2), with_decimals(fps, 1)]
+        for model, (count, fps, flops) in results.costs.items()
+    ]
+    caption = (
+        f"A frame is {FRAME} x {FRAME} input pixels. They ran one at a time on the {device}. FLOPs "
+        "are those of convolutions, matrix products, attention and scans, with a multiplication "
+        "and an addition as two; halve them to compare with papers that count such a pair as one."
+    )
+    return Table(caption, ["Model", "Parameters", "GFLOPs of a frame", "Frames per second"], rows)
 
 
 def training_table(results: Results) -> Table:
     """Return each trained network's tiles, steps, best step and training time."""
     rows = [
         [trial.title, len(trial.training), run.step, run.best.step, format_duration(run.seconds)]
-        for trial, run, _, _ in results.records
+        for trial, run, *_ in results.records
     ]
-    caption = "Each network keeps the weights with the lowest loss on the validation tiles."
-    return Table(caption, ["Network", "Tiles", "Steps", "Step kept", "Time"], rows)
+    units = f"{results.study.unit}s"
+    caption = f"Each network keeps the weights with the lowest loss on the validation {units}."
+    return Table(caption, ["Network", units.capitalize(), "Steps", "Step kept", "Time"], rows)
 
 
 def _is_shown(model: str, framework: str) -> bool:

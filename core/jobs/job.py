@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -29,6 +30,14 @@ class Job:
             value = getattr(self, name)
             if value is not None or default is not None:
                 object.__setattr__(self, name, parameter.validate(name, value))
+
+    def changed(self, names: Collection[str]) -> list[str]:
+        """Return those of the fields `names` that are not at their defaults, in capitals."""
+        return [
+            name.upper()
+            for name, _, default in declared_fields(self)
+            if name in names and getattr(self, name) != default
+        ]
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,8 @@ class Parameter:
     choices: tuple[str, ...] = ()
     many: bool = False
     """Whether the value is a tuple of this kind."""
+    may_be_empty: bool = False
+    """Whether such a tuple may be left out although it has no default, and is then empty."""
     folders: bool = False
     """Whether a folder is taken too, in place of a file or for the rasters in it."""
     advanced: bool = False

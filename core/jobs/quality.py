@@ -10,6 +10,7 @@ from .job import Job
 from .parameters import Kind, declare
 from .strata import band_field, report_field, tile_size_field
 from .superres import (
+    MODELS,
     device_field,
     guide_field,
     guided_field,
@@ -27,6 +28,9 @@ METRICS = {
     "sam": "SAM (radians)",
 }
 """The metrics of every tile, by their names in layers and tables, with their labels."""
+
+PERCEPTUAL_METRICS = {"lpips": "LPIPS", "niqe": "NIQE"}
+"""Likewise, those that only some jobs measure."""
 
 BASELINE = "bicubic"
 
@@ -64,7 +68,7 @@ def class_field_field() -> Any:
 
 @dataclass(frozen=True)
 class EvaluateResult:
-    """The metrics of the first INPUT over all the pixels compared, and the files written."""
+    """The metrics of the first INPUT, over all pixels or all pictures, and the files written."""
 
     psnr: float = declare(Kind.NUMBER, "PSNR (dB)")
     ssim: float | None = declare(Kind.NUMBER, "SSIM")
@@ -92,6 +96,10 @@ class Evaluate(Job):
     each model gains over it, in each band and in NDVI and NDWI, and how much detail is invented.
 
     For a reference from another sensor, turn on co-registration and the linear fit.
+
+    The reference may also be a folder of plain pictures, with a subfolder for each class. Give
+    folders of results under the same file names, or a model to run on the pictures after bicubic
+    degradation. You get a table by class.
     """
 
     name = "evaluate"
@@ -100,11 +108,21 @@ class Evaluate(Job):
     result = EvaluateResult
 
     input: tuple[RasterInput, ...] = declare(
-        Kind.RASTER, "Super-resolved rasters", "One, or several to compare.", many=True
+        Kind.RASTER,
+        "Super-resolved rasters",
+        "One, or several to compare. For pictures, a folder for each model, or none with MODEL.",
+        many=True,
+        may_be_empty=True,
+        folders=True,
     )
-    reference: RasterInput = declare(Kind.RASTER, "Reference", "Real fine imagery of that ground.")
+    reference: RasterInput = declare(
+        Kind.RASTER,
+        "Reference",
+        "Real fine imagery of that ground, or a folder of pictures.",
+        folders=True,
+    )
     low_res: RasterInput | None = declare(
-        Kind.RASTER, "Low-resolution raster", "What was super-resolved.", None
+        Kind.RASTER, "Low-resolution raster", "What was super-resolved.", None, folders=True
     )
     strata: VectorInput | None = strata_field("By default, a grid with no classes.")
     class_field: str | None = class_field_field()
@@ -166,6 +184,25 @@ class Evaluate(Job):
     nodata: float | None = nodata_field()
     mask: str | None = mask_field()
     bands: tuple[int, ...] | None = bands_field()
+    model: str | None = declare(
+        Kind.CHOICE,
+        "Model to run on a folder of pictures",
+        "Pictures that it was trained on are left out.",
+        None,
+        choices=MODELS,
+    )
+    model_file: str | None = model_file_field()
+    scale: int | None = declare(
+        Kind.INTEGER,
+        "Scale, for a folder of pictures",
+        "How much they are degraded, for the model and for bicubic. By default that of LOW_RES or "
+        "of the model file, or 4 with a model.",
+        None,
+        minimum=2,
+        maximum=10,
+        advanced=True,
+    )
+    device: str = device_field()
 
 
 @dataclass(frozen=True)

@@ -118,13 +118,37 @@ def _mtf_field() -> Any:
     )
 
 
+def _degradation_field() -> Any:
+    return declare(
+        Kind.CHOICE,
+        "Degradation",
+        "How the coarse images are made: as a sensor of that MTF would see them, or by bicubic "
+        "resampling, as in the papers. By default bicubic for folders of pictures, unless MTF is "
+        "changed.",
+        None,
+        choices=("sensor", "bicubic"),
+        advanced=True,
+    )
+
+
+def _test_field() -> Any:
+    return declare(
+        Kind.RASTER,
+        "Test pictures",
+        "For a folder of pictures: another one to test on, instead of a fifth of each class.",
+        None,
+        folders=True,
+        advanced=True,
+    )
+
+
 def _seed_field() -> Any:
     return seed_field("It sets the split, the first weights and the patches.", advanced=True)
 
 
 @dataclass(frozen=True)
 class TrainResult:
-    """The model file and its scores on the validation ground."""
+    """The model file and its scores on the validation ground or the test pictures."""
 
     output: str = declare(Kind.FILE_OUTPUT, "Model")
     psnr: float = declare(Kind.NUMBER, "PSNR (dB)")
@@ -147,6 +171,9 @@ class Train(Job):
     same ground. A fifth of the ground is held back to validate it against bicubic interpolation.
     Fill, flagged clouds and bands that were repeated from coarser pixels are not trained on.
 
+    A folder of plain pictures may have a subfolder for each class. A fifth of each class is held
+    back, and the report scores it class by class.
+
     The best weights are saved as it goes. After a cancel they are kept, and running it again
     with the same settings resumes. The model then appears in the model lists.
     """
@@ -157,7 +184,11 @@ class Train(Job):
     result = TrainResult
 
     input: tuple[RasterInput, ...] = declare(
-        Kind.RASTER, "Fine imagery", "Rasters, or folders of them.", many=True, folders=True
+        Kind.RASTER,
+        "Fine imagery",
+        "Rasters, folders of them, or folders of pictures.",
+        many=True,
+        folders=True,
     )
     output: str = declare(
         Kind.FILE_OUTPUT,
@@ -250,6 +281,8 @@ class Train(Job):
     nodata: float | None = nodata_field()
     mask: str | None = mask_field()
     bands: tuple[int, ...] | None = bands_field()
+    degradation: str | None = _degradation_field()
+    test: RasterInput | None = _test_field()
 
 
 @dataclass(frozen=True)
@@ -270,8 +303,11 @@ class Experiment(Job):
     Each network is trained and tested within one sensor. With coarse imagery from another sensor
     it is also trained across sensors, and trained within one but applied across.
 
-    You get PSNR and SSIM for each stratum beside bicubic's, box plots, tests, frames per second
-    and parameter counts. After a cancel, running it again with the same settings resumes.
+    A folder of plain pictures is split by picture instead, and its subfolders are the classes.
+
+    You get PSNR, SSIM, RMSE, SAM, NIQE and LPIPS beside bicubic's, tables by stratum or class, box
+    plots, tests, learning curves, parameter counts, FLOPs and frames per second. After a cancel,
+    running it again with the same settings resumes.
     """
 
     name = "experiment"
@@ -279,7 +315,12 @@ class Experiment(Job):
     runner = "experiment.run:experiment"
     result = ExperimentResult
 
-    input: RasterInput = declare(Kind.RASTER, "Fine imagery", "The reference.")
+    input: RasterInput = declare(
+        Kind.RASTER,
+        "Fine imagery",
+        "The reference: a raster, or a folder of pictures.",
+        folders=True,
+    )
     low_res: RasterInput | None = declare(
         Kind.RASTER, "Coarse imagery from another sensor", "It shows the same ground.", None
     )
@@ -332,3 +373,33 @@ class Experiment(Job):
     nodata: float | None = nodata_field()
     mask: str | None = mask_field()
     bands: tuple[int, ...] | None = bands_field()
+    degradation: str | None = _degradation_field()
+    test: RasterInput | None = _test_field()
+    recipe: str | None = declare(
+        Kind.CHOICE,
+        "Recipe",
+        "One recipe for all the networks that start from scratch. By default each has its paper's.",
+        None,
+        choices=RECIPES,
+        advanced=True,
+    )
+    ablations: tuple[str, ...] | None = declare(
+        Kind.CHOICE,
+        "Ablations",
+        "Each trains further networks that differ in one part. gam is added to vdsr, edsr and "
+        "srgan; gam, ghost and acon are left out of msrb's discriminator. The others are of simsr: "
+        "its parts, other block sizes, and corrupted labels.",
+        None,
+        choices=("gam", "ghost", "acon", *SIMSR_PARTS, "block_size", "corrupted"),
+        many=True,
+        advanced=True,
+    )
+    lpips: str = declare(
+        Kind.CHOICE,
+        "LPIPS",
+        "It is slow, needs the extra 'research' and downloads VGG16 once. auto measures it on a "
+        "sample of the test images if it can, unless the perceptual features are none.",
+        "auto",
+        choices=("auto", "all", "none"),
+        advanced=True,
+    )

@@ -34,6 +34,11 @@ class ModelFile:
     metadata: Mapping[str, str]
     spec: ModelSpec
 
+    @property
+    def pictures(self) -> list[str]:
+        """The hashes of the plain pictures that it was trained or validated on, if any."""
+        return self.metadata.get("pictures", "").split()
+
 
 def save_model(
     path: Path,
@@ -42,10 +47,12 @@ def save_model(
     credit: str,
     training: str,
     band_names: Sequence[str] = (),
+    pictures: Sequence[str] = (),
 ) -> None:
     """Write a model file. `credit` names the training imagery, and `training` says how it was used.
 
-    `band_names` lets a raster's bands be put in the order of training.
+    `band_names` lets a raster's bands be put in the order of training. `pictures` holds the hashes
+    of the plain pictures that it has seen, so that it is never scored on them.
     """
     tensors = {key: value.cpu().contiguous() for key, value in network.state_dict().items()}
     metadata = {
@@ -59,6 +66,8 @@ def save_model(
         "training": training,
         "checksum": _checksum(tensors),
     }
+    if pictures:
+        metadata["pictures"] = " ".join(pictures)
     spec = spec_of(network)
     if isinstance(spec.tiling, OverlappingTiles):
         value_range = {"stretch": spec.normalisation.stretch, "clip": spec.normalisation.clip}

@@ -7,9 +7,11 @@ from contextlib import ExitStack
 
 from ..base.errors import FinescaleError, Message
 from ..base.feedback import Feedback
+from ..io.reports.formatting import join_with_and
 from ..jobs.imagery import SceneOptions
 from ..jobs.quality import BASELINE, Evaluate, EvaluateResult
 from ..raster.base import Raster
+from ..sources.pictures.folder import is_picture_folder
 from ..sources.scene import Scene, open_scene
 from .matching.alignment import WithGrid, align_ungeoreferenced, check_overlap_size, common_grid
 from .matching.comparison import Comparison, MatchOptions, match_rasters
@@ -28,10 +30,20 @@ def evaluate(job: Evaluate, feedback: Feedback) -> EvaluateResult:
 
     Returns the outputs' paths, and the overall metrics of the first raster only.
     """
-    if not 1 <= len(job.input) <= MAX_MODELS:
+    is_pictures = is_picture_folder(job.reference.source)
+    if not is_pictures and (given := job.changed(("model", "model_file", "scale"))):
+        raise FinescaleError(
+            f"REFERENCE is no folder of pictures, so leave out {join_with_and(given)}; for a "
+            "raster, use 'Test a model on fine imagery'."
+        )
+    if len(job.input) > MAX_MODELS or not (job.input or is_pictures):
         raise FinescaleError(
             Message("{INPUT} has {} rasters; give 1 to {}.", len(job.input), MAX_MODELS)
         )
+    if is_pictures:
+        from .pictures.evaluate import evaluate_pictures
+
+        return evaluate_pictures(job, feedback)
     names = distinct_names(job.input, [BASELINE] if job.low_res else [])
     with ExitStack() as stack:
         estimates, low, reference = _open_scenes(job, stack, feedback)

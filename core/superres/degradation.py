@@ -1,4 +1,4 @@
-"""What a coarser sensor would record: a Gaussian blur followed by a box average."""
+"""The filters that make an image coarser: a sensor's blur and box average, or bicubic."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ..raster.interpolation import CUBIC_RADIUS, catmull_rom
 
 BOX_MTF = 2 / math.pi
 """The modulation transfer of a box average alone, at the coarse Nyquist frequency."""
@@ -28,6 +30,13 @@ def sensor_kernel(scale: int, mtf: float) -> NDArray[np.float64]:
     They are a box of `scale` pixels blurred by `blur_sigma(mtf)`, so they reach beyond the block.
     """
     return np.convolve(gaussian_kernel(blur_sigma(mtf) * scale), np.full(scale, 1 / scale))
+
+
+def bicubic_kernel(scale: int) -> NDArray[np.float64]:
+    """Return the same weights for antialiased bicubic resampling (a = -0.5), as in Pillow."""
+    radius = math.ceil((CUBIC_RADIUS - 0.5) * scale)
+    weights = catmull_rom(np.abs((np.arange(-radius, scale + radius) + 0.5) / scale - 0.5))
+    return np.asarray(weights / weights.sum())
 
 
 def gaussian_kernel(sigma: float) -> NDArray[np.float64]:

@@ -16,20 +16,26 @@ from ..raster.base import DerivedRaster, Raster, require_imagery
 from ..raster.interpolation import apply_taps
 from ..raster.patch import Patch
 from ..raster.windows import Window
-from .degradation import sensor_kernel
+from .degradation import bicubic_kernel, sensor_kernel
+
+
+def describe_degradation(mtf: float | None) -> str:
+    """Return "at MTF 0.3", or for None "by bicubic resampling"."""
+    return "by bicubic resampling" if mtf is None else f"at MTF {mtf:g}"
 
 
 class Degraded(DerivedRaster):
     """`source` blurred to `mtf` at Nyquist, and averaged in blocks of `scale` by `scale` pixels.
 
-    A coarse pixel is valid only if its whole block is, and the blur sees only valid pixels.
-    Quality bands take the pixel at each block's centre.
+    With no `mtf` it is resampled by bicubic instead. A coarse pixel is valid only if its whole
+    block is, and the blur sees only valid pixels. Quality bands take each block's central pixel.
     """
 
-    def __init__(self, source: Raster, scale: int, mtf: float) -> None:
+    def __init__(self, source: Raster, scale: int, mtf: float | None) -> None:
         super().__init__(source)
         require_imagery(source)
-        self._scale, self._taps = scale, sensor_kernel(scale, mtf)[None]
+        kernel = bicubic_kernel(scale) if mtf is None else sensor_kernel(scale, mtf)
+        self._scale, self._taps = scale, kernel[None]
         self._radius = (self._taps.size - scale) // 2
         self._sum_type = np.float32 if self.encoding.dtype.itemsize <= 2 else np.float64
         self.grid = source.grid.coarser(scale)
@@ -38,9 +44,10 @@ class Degraded(DerivedRaster):
                 f"{source.label} is less than {scale} pixels across; choose a smaller scale."
             )
         self.block_size = 256
+        method = describe_degradation(mtf)
         self.tags = {
             **source.tags,
-            "FINESCALE_DEGRADED": f"{scale} times coarser than {source.label}, at MTF {mtf:g}",
+            "FINESCALE_DEGRADED": f"{scale} times coarser than {source.label}, {method}",
             "FINESCALE_VERSION": version(),
         }
 

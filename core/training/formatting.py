@@ -1,21 +1,15 @@
-"""Text and example images that the reports of `train` and `experiment` share."""
+"""Text that the reports of `train` and `experiment` share."""
 
 from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
 
 from torch import nn
 
 from ..io.reports.formatting import join_with_and
-from ..io.reports.gallery import GalleryRow
-from ..raster.patch import repeat_pixels
-from .data.batches import Image
-from .data.chips import Chip
 from .fit.losses import PerceptualLoss
 from .fit.recipes import Recipe, SemanticRecipe
 
-_SHOWN_PIXELS = 128
-_PARTS = {"ghost": "Ghost convolutions", "acon": "Meta-ACONC", "gam": "GAM"}
+DISCRIMINATOR_PARTS = {"ghost": "Ghost convolutions", "acon": "Meta-ACONC", "gam": "GAM"}
+"""The options of the forest paper's discriminator, with their names in reports."""
 
 
 def parameter_count(network: nn.Module) -> int:
@@ -43,7 +37,7 @@ def describe_recipe(recipe: Recipe, features: PerceptualLoss | None, classes: bo
     if adversary := recipe.adversary:
         kind = "a relativistic discriminator" if adversary.relativistic else "a discriminator"
         kind = "a U-Net discriminator" if adversary.unet else kind
-        parts = [_PARTS[part] for part in adversary.parts]
+        parts = [DISCRIMINATOR_PARTS[part] for part in adversary.parts]
         losses.append(f"{kind} with {join_with_and(parts)}" if parts else kind)
     degraded = "second-order degradations; " if recipe.second_order_share else ""
     return (
@@ -51,15 +45,3 @@ def describe_recipe(recipe: Recipe, features: PerceptualLoss | None, classes: bo
         f"{recipe.optimiser.method.capitalize()} at a rate of "
         f"{recipe.optimiser.rate:g}; batches of {recipe.batch}; patches of {recipe.patch} pixels"
     )
-
-
-def example_row(
-    label: str, chip: Chip, estimates: Mapping[str, Image], bands: Sequence[int]
-) -> GalleryRow:
-    """Return a gallery row of a chip's input, the named estimates and the truth, in `bands`.
-
-    A chip of over 128 fine pixels is cropped to its top left corner.
-    """
-    images = {"input": repeat_pixels(chip.coarse, chip.scale), **estimates, "truth": chip.fine}
-    shown = [image[list(bands), :_SHOWN_PIXELS, :_SHOWN_PIXELS] for image in images.values()]
-    return GalleryRow(label, shown, list(images))

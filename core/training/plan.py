@@ -24,6 +24,7 @@ from ..superres.bands import band_order
 from . import choices
 from .data.chips import Chip
 from .data.inputs import TrainingInputs
+from .data.pictures import PictureInputs, takes_pictures
 from .fit.recipes import Recipe
 
 _NETWORK_PARTS = (*SIMSR_PARTS, "residual")
@@ -35,7 +36,7 @@ _LAKES_SCALE, _LAKES_WIDTH, _LAKES_BANDS = 10, 80, ("nir", "green", "red")
 class Plan:
     """The rasters, the network and the recipe that a `train` job will use."""
 
-    inputs: TrainingInputs
+    inputs: TrainingInputs | PictureInputs
     network: Network
     start: ModelFile | None
     """The model that is fine-tuned, if any."""
@@ -53,7 +54,8 @@ def make_plan(job: Train, feedback: Feedback) -> Plan:
     start = choices.read_start_model(str(job.start_from)) if own else None
     needed = start.network.bands if start and not start.network.any_bands else 0
     own_scale = start.network.scale if start else None
-    inputs = TrainingInputs(job, job.scale or own_scale, feedback, needed)
+    open_inputs = PictureInputs if takes_pictures(job) else TrainingInputs
+    inputs = open_inputs(job, job.scale or own_scale, feedback, needed)
     if start.network.settings.get("lakes") if start else job.recipe == "lakes":
         inputs.keep_bands(_lakes_bands(inputs.first.coarse, feedback))
     scale, bands = inputs.first.scale, len(inputs.first.fine.bands)

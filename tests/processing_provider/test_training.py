@@ -119,3 +119,21 @@ def test_simsr_learns_land_cover_and_maps_it(scene, tmp_path):
     assert layer.renderer().type() == "paletted"
     assert layer.extent() == QgsRasterLayer(str(scene)).extent()
     assert (pixels(outputs["CLASS_MAP"]) == codes).mean() > 0.85
+
+
+def test_a_folder_of_pictures_is_taken_from_the_dialogs_pickers(sample, tmp_path):
+    folder, model = tmp_path / "pictures", tmp_path / "mine.safetensors"
+    colours = {"format": "JPEG", "bandList": [3, 2, 1], "scaleParams": [[0, 3000]]}
+    for number in range(10):
+        path = folder / "ab"[number % 2] / f"{number}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        window = [40 * number, 0, 32, 36]
+        gdal.Translate(str(path), str(sample), srcWin=window, outputType=gdal.GDT_Byte, **colours)
+        path.with_suffix(".jpg.aux.xml").unlink()
+    options = {"INPUT_FOLDER": folder, **SMALL}
+    trained = run("train", ARCHITECTURE="srcnn", OUTPUT=model, **options)
+    scored = run("evaluate", REFERENCE_FOLDER=folder, MODEL="mine", OUTPUT="TEMPORARY_OUTPUT")
+    assert scored["PSNR"] == pytest.approx(trained["PSNR"])
+    assert sorted(tile["class"] for tile in scored["OUTPUT"].getFeatures()) == ["a", "b"]
+    compared = run("experiment", ARCHITECTURES="srcnn", **options)
+    assert f"srcnn {trained['GAIN_DB']:+.2f} dB" in compared["VERDICT"]

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ...io.reports.formatting import join_with_and, p_phrase, pluralise
+from ...io.reports.formatting import join_with_and, p_phrase, pluralise, with_decimals
 from ...jobs.quality import AS_GOOD_DB, BASELINE
 from ...jobs.strata import SCHEMES, class_labels
 from ...raster.geodesy import nominal_pixel_size_metres
@@ -31,6 +31,14 @@ def rows_by_label(rows: list[SummaryRow]) -> dict[str, SummaryRow]:
     """
     names = [row.stratum for row in rows]
     return dict(zip(class_labels(rows[0].scheme, names), rows)) if rows else {}
+
+
+def gain_cells(row: SummaryRow) -> list[object]:
+    """Return the gain of a row of PSNR, its interval and the verdict; blank if it has no gain."""
+    if row.gain is None:
+        return ["", "", ""]
+    interval = None if row.gain_low is None else f"[{row.gain_low:.2f}, {row.gain_high:.2f}]"
+    return [with_decimals(row.gain, 2), interval, row.verdict]
 
 
 def evaluation_findings(evaluation: Evaluation) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ...io.reports.formatting import format_p_value, with_decimals
 from ...io.reports.page import Part, Report, Section
 from ...io.reports.tables import Table
-from ...jobs.quality import BASELINE, METRICS, Selfcheck
+from ...jobs.quality import BASELINE, METRICS, PERCEPTUAL_METRICS, Selfcheck
 from ...sources.band_matching import band_label
 from ...strata.statistics import effect_size_label
 from ..metrics.correctness import CORRECTNESS_METRICS
@@ -15,7 +15,7 @@ from ..scores.consistency import Consistency
 from ..scores.evaluation import Evaluation
 from ..scores.summary import ALL, SummaryRow, why_undefined
 from ..scores.tiles import BASELINE_SUFFIX
-from .findings import evaluation_findings, rows_by_label, scheme_title
+from .findings import evaluation_findings, gain_cells, rows_by_label, scheme_title
 from .plots import best_and_worst_tiles, box_plots, tile_map
 
 _METHOD = (
@@ -74,7 +74,8 @@ def _score_sections(evaluation: Evaluation, reference_name: str) -> list[Section
         return sections
     for scheme in list(filter(evaluation.scored_tiles.strata, scores.schemes)) or [ALL]:
         evaluation.feedback.check()
-        content: list[Part] = [box_plots(evaluation, scheme), _strata_table(evaluation, scheme)]
+        plot = box_plots(evaluation.scored_tiles, scheme)
+        content: list[Part] = [plot, _strata_table(evaluation, scheme)]
         content += [] if scheme == ALL else [_strata_test_table(evaluation, scheme)]
         sections.append(Section("All tiles" if scheme == ALL else scheme_title(scheme), content))
     evaluation.feedback.check()
@@ -125,7 +126,7 @@ def _strata_table(evaluation: Evaluation, scheme: str) -> Table:
         psnr, ssim = (rows_by_label(evaluation.select(scheme, m, model)) for m in ("psnr", "ssim"))
         for position, (label, row) in enumerate(psnr.items()):
             cells = [label, model, row.n, *_spread_cells(row, 2), *_spread_cells(ssim[label], 3)]
-            rows.append((position, cells + _gain_cells(row) if paired else cells))
+            rows.append((position, cells + gain_cells(row) if paired else cells))
             notes |= _score_notes(row) | _score_notes(ssim[label])
     columns = ["Stratum", "Model", "n", "PSNR", "SD", "CV (%)", "SSIM", "SD", "CV (%)"]
     columns += ["Gain (dB)", "95 % interval", "Verdict"] if paired else []
@@ -142,13 +143,6 @@ def _score_notes(row: SummaryRow) -> set[str]:
 def _spread_cells(row: SummaryRow, decimals: int) -> list[object]:
     cv = None if row.cv is None else f"{row.cv:.1f} {row.cv_class}"
     return [with_decimals(row.mean, decimals), with_decimals(row.deviation, decimals), cv]
-
-
-def _gain_cells(row: SummaryRow) -> list[object]:
-    if row.gain is None:
-        return ["", "", ""]
-    interval = None if row.gain_low is None else f"[{row.gain_low:.2f}, {row.gain_high:.2f}]"
-    return [with_decimals(row.gain, 2), interval, row.verdict]
 
 
 def _strata_test_table(evaluation: Evaluation, scheme: str) -> Table:
@@ -197,7 +191,7 @@ def _consistency_table(evaluation: Evaluation) -> Table:
 
 
 def _perceptual_sections(evaluation: Evaluation) -> list[Section]:
-    labels = {"lpips": "LPIPS", "niqe": "NIQE", "niqe_of_reference": "NIQE of the reference"}
+    labels = {**PERCEPTUAL_METRICS, "niqe_of_reference": "NIQE of the reference"}
     extra = evaluation.extra_metrics
     names = [name for name in labels if any(name in metrics for metrics in extra.values())]
     rows = [[model, *(metrics[name] for name in names)] for model, metrics in extra.items()]

@@ -16,7 +16,7 @@ from ...raster.resampling import resample_to_grid
 from ...raster.windows import Window
 from ...sources.roles import display_bands
 from ..scores.evaluation import Evaluation
-from ..scores.summary import ALL
+from ..scores.summary import ALL, ScoredTiles
 from ..scores.tiles import BASELINE_SUFFIX
 
 if TYPE_CHECKING:
@@ -24,18 +24,22 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _GAIN = "Gain over bicubic (dB)"
+_MODEL_COLOURS, _HATCHES = 6, ("", "////", "....", "xxxx")
+"""Once the colours are used up, further models repeat them with a hatching."""
 _MAP_PIXELS = 700
 _THUMBNAIL_PIXELS = 160
 _TILES_PER_END = 2
 
 
-def box_plots(evaluation: Evaluation, scheme: str) -> ReportFigure:
-    """Return box plots of the tiles' PSNR, SSIM and gain, for each model and class of `scheme`."""
-    scored = evaluation.scored_tiles
+def box_plots(scored: ScoredTiles, scheme: str, unit: str = "tile") -> ReportFigure:
+    """Return box plots of the tiles' PSNR, SSIM and gain, for each model and class of `scheme`.
+
+    `unit` is what the labels call a tile.
+    """
     strata, fields = scored.strata(scheme), scored.features.fields
     panels = {"psnr": METRICS["psnr"], "ssim": METRICS["ssim"], "gain_db": _GAIN}
     panels = {name: label for name, label in panels.items() if name in fields}
-    labels = ["All tiles"] if scheme == ALL else class_labels(scheme, list(strata))
+    labels = [f"All {unit}s"] if scheme == ALL else class_labels(scheme, list(strata))
     step = 0.8 / len(scored.models)
 
     def paint(figure: Figure) -> None:
@@ -45,9 +49,11 @@ def box_plots(evaluation: Evaluation, scheme: str) -> ReportFigure:
             for position, (suffix, model) in enumerate(scored.models.items()):
                 if metric + suffix in fields:
                     groups = [fields[metric + suffix][members] for members in strata.values()]
-                    colour = "#b3b3b3" if suffix == BASELINE_SUFFIX else COLOURS[position % 6]
+                    turn, colour = divmod(position, _MODEL_COLOURS)
+                    fill = {"facecolor": COLOURS[colour], "hatch": _HATCHES[turn % len(_HATCHES)]}
+                    fill = {"facecolor": "#b3b3b3"} if suffix == BASELINE_SUFFIX else fill
                     offset = (position + 0.5) * step - 0.4
-                    legend[model] = _boxes(axes, groups, offset, step, colour)
+                    legend[model] = _boxes(axes, groups, offset, step, fill)
             axes.set_xlabel(label)
             axes.grid(axis="x", color="#e6e6e6", linewidth=0.6)
         if "gain_db" in panels:
@@ -57,12 +63,17 @@ def box_plots(evaluation: Evaluation, scheme: str) -> ReportFigure:
         names = [escape_label(ellipsise(model)) for model in legend]
         figure.legend(legend.values(), names, loc="outside upper center", ncols=min(len(names), 4))
 
-    caption = "Tiles' scores. Boxes span the quartiles, and whiskers the 5th to 95th percentile."
+    caption = (
+        f"{unit.capitalize()}s' scores. Boxes span the quartiles, and whiskers the 5th to 95th "
+        "percentile."
+    )
     height = 1.0 + len(labels) * (0.1 + 0.16 * len(scored.models))
     return render_figure(caption, paint, min(height, 24))
 
 
-def _boxes(axes: Axes, groups: list[NDArray[Any]], offset: float, step: float, colour: str) -> Any:
+def _boxes(
+    axes: Axes, groups: list[NDArray[Any]], offset: float, step: float, fill: dict[str, str]
+) -> Any:
     return axes.boxplot(
         [group[np.isfinite(group)] for group in groups],
         positions=np.arange(len(groups)) + offset,
@@ -73,7 +84,7 @@ def _boxes(axes: Axes, groups: list[NDArray[Any]], offset: float, step: float, c
         showcaps=False,
         patch_artist=True,
         manage_ticks=False,
-        boxprops={"facecolor": colour, "linewidth": 0.6},
+        boxprops={**fill, "linewidth": 0.6},
         whiskerprops={"linewidth": 0.6},
         medianprops={"color": "black", "linewidth": 1.1},
     )["boxes"][0]

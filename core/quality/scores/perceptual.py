@@ -21,7 +21,8 @@ REQUIREMENTS = {
     "niqe": "NIQE needs 96 x 96 valid pixels that vary",
 }
 
-_MAX_UNSAMPLED_PIXELS = 768 * 768
+MAX_WHOLE_SIDE = 768
+"""The side of the largest image that is scored whole."""
 
 
 def load_lpips(vgg_file: str | None, feedback: Feedback) -> Lpips:
@@ -43,7 +44,7 @@ def perceptual_scores(
     if lpips is None and not with_niqe:
         return scores
     whole, blocks = comparison.reference.grid.window, comparison.blocks
-    if whole.height * whole.width <= _MAX_UNSAMPLED_PIXELS:
+    if whole.height * whole.width <= MAX_WHOLE_SIDE**2:
         blocks = [read_aligned_patches(comparison.rasters, whole)]
     pixels = gather_valid_pixels(blocks, 0)
     stretch = rgb_stretch(comparison.reference, pixels, comparison.data_range == 255)

@@ -14,16 +14,16 @@ from scipy import stats
 
 from ...base.feedback import Feedback
 from ...io.vector.features import Features
-from ...jobs.quality import AS_GOOD_DB, METRICS
+from ...jobs.quality import AS_GOOD_DB, METRICS, PERCEPTUAL_METRICS
 from ...strata.classes import sorted_classes
 from ...strata.statistics import KruskalResult, kruskal_wallis
 from ..metrics.correctness import CORRECTNESS_METRICS
 from . import perceptual
-from .tiles import BASELINE_SUFFIX, gain
+from .tiles import BASELINE_SUFFIX, COPY_GROUP, gain
 
 ALL, OVERALL = "all", "overall"
 
-_LOWER_IS_BETTER = ("rmse", "mae", "sam")
+_LOWER_IS_BETTER = ("rmse", "mae", "sam", *PERCEPTUAL_METRICS)
 _CV_CLASSES = ((10, "low"), (20, "moderate"), (30, "high"))
 _BLOCKS_PER_AXIS = 8
 _SILENT = Feedback()
@@ -98,6 +98,14 @@ class ScoredTiles:
         classes = self.features.fields[scheme]
         return {name: np.flatnonzero(classes == name) for name in sorted_classes(classes)}
 
+    def clusters(self) -> NDArray[Any]:
+        """Return a number for each tile, which it shares with those that it is not independent of.
+
+        Those are its copies if it is a picture, and else its neighbours.
+        """
+        fields = self.features.fields
+        return fields[COPY_GROUP] if COPY_GROUP in fields else _spatial_blocks(self.features)
+
 
 def summarise(tiles: ScoredTiles, feedback: Feedback = _SILENT) -> list[SummaryRow]:
     """Return statistics of the tiles' scores: a row for each scheme, model, metric and stratum.
@@ -107,7 +115,7 @@ def summarise(tiles: ScoredTiles, feedback: Feedback = _SILENT) -> list[SummaryR
     """
     if not len(tiles.features):
         return []
-    blocks = _spatial_blocks(tiles.features)
+    blocks = tiles.clusters()
     rows = []
     for scheme in (ALL, *tiles.schemes):
         for row in _scheme_rows(tiles, scheme, blocks):
@@ -122,16 +130,15 @@ def why_undefined(metric: str) -> str:
 
 
 def metric_gain(metric: str, values: Any, baseline: Any) -> Any:
-    """Return `values - baseline`; the reverse for "rmse", "mae" and "sam", which are errors."""
+    """Return `values - baseline`; the reverse for errors such as "rmse", where less is better."""
     return gain(baseline, values) if metric in _LOWER_IS_BETTER else gain(values, baseline)
 
 
 def _scheme_rows(tiles: ScoredTiles, scheme: str, blocks: NDArray[Any]) -> Iterator[SummaryRow]:
     fields, strata = tiles.features.fields, tiles.strata(scheme)
+    metrics = *METRICS, *PERCEPTUAL_METRICS, *CORRECTNESS_METRICS
     for suffix, model in tiles.models.items():
-        for metric in (
-            name for name in (*METRICS, *CORRECTNESS_METRICS) if name + suffix in fields
-        ):
+        for metric in (name for name in metrics if name + suffix in fields):
             values, baseline = fields[metric + suffix], fields.get(metric + BASELINE_SUFFIX)
             gains = None
             if baseline is not None and suffix != BASELINE_SUFFIX:
@@ -143,7 +150,7 @@ def _scheme_rows(tiles: ScoredTiles, scheme: str, blocks: NDArray[Any]) -> Itera
                 row = SummaryRow(scheme, stratum, model, metric, metric + suffix, 0)
                 row = _with_spread(row, values[members])
                 if gains is not None:
-                    row = _with_gain(row, gains[members], blocks[members])
+                    row = with_gain(row, gains[members], blocks[members])
                 name = None if test.statistic is None else "Kruskal-Wallis"
                 row = row._replace(**{**test._asdict(), "note": row.note}, test=name)
                 yield _noted(row, test=test.note)
@@ -180,10 +187,10 @@ def _with_spread(row: SummaryRow, given: NDArray[Any]) -> SummaryRow:
     return row._replace(normality_p=float(stats.shapiro(subsample / np.ptp(subsample)).pvalue))
 
 
-def _with_gain(row: SummaryRow, given: NDArray[Any], blocks: NDArray[Any]) -> SummaryRow:
-    """Fill in the mean gain and its 95 % interval.
+def with_gain(row: SummaryRow, given: NDArray[Any], blocks: NDArray[Any]) -> SummaryRow:
+    """Return `row` with the mean of the tiles' gains, `given`, and its 95 % interval.
 
-    Neighbouring tiles are alike, so the standard error is cluster-robust over `blocks`.
+    The standard error is cluster-robust over `blocks`, as from `ScoredTiles.clusters`.
     """
     finite = np.isfinite(given)
     if not finite.any():

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...base.feedback import Feedback
-from ...jobs.quality import BASELINE, METRICS
+from ...jobs.quality import BASELINE
 from ...raster.sampling import AlignedPatches, read_aligned_patches
 from ...raster.windows import Window
 from ...sources.band_matching import band_label
@@ -35,6 +35,8 @@ MIN_VALID_SHARE = 0.5
 """The share of a tile that must be valid for it to be scored."""
 
 BASELINE_SUFFIX = f"_{BASELINE}"
+COPY_GROUP = "copy_group"
+"""In a layer of scored pictures, the field whose number a picture shares with its copies."""
 
 Indices = Mapping[str, tuple[int, int]]
 """The bands a and b of each index (a - b) / (a + b), by its name."""
@@ -106,7 +108,7 @@ def score_tiles(
     by_tile = {model: _metrics(sums.by_tile, model, bands, data_range) for model in names}
     models = model_suffixes(names, comparison.low is not None)
     fields = score_fields(by_tile, models)
-    taken = {"tile_id", "fid", "verdict", "expected_gain_db", "all", "overall", *fields}
+    taken = {"tile_id", "fid", "verdict", "expected_gain_db", "all", "overall", COPY_GROUP, *fields}
     classes = {
         f"{name}_class" if name.lower() in taken else name: values
         for name, values in tiles.fields.items()
@@ -207,7 +209,7 @@ def score_fields(
     for suffix, model in models.items():
         terms = by_tile[model]
         if suffix == BASELINE_SUFFIX:
-            terms = {name: terms[name] for name in METRICS}
+            terms = {name: terms[name] for name in terms if name not in CORRECTNESS_METRICS}
         elif BASELINE_SUFFIX in models:
             terms = {"gain_db": gain(terms["psnr"], by_tile[BASELINE]["psnr"]), **terms}
         fields |= {name + suffix: values for name, values in terms.items()}

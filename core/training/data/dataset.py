@@ -8,23 +8,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ...base.errors import FinescaleError
-from ...base.feedback import Feedback, Progress
+from ...base.feedback import Progress
 from ...raster.grid import Grid
 from ...raster.windows import Window
-from .chips import Chip, Normalisation
+from .chips import Chip
 from .cross_sensor import match_radiometry, sensors_agree
 from .inputs import TrainingInputs
-from .pairs import MAX_VALUES, RasterPair
+from .pairs import CHIP_SIZES, MAX_VALUES, sample_chips
+from .pictures import PictureInputs
 from .split import TRAINING, UNUSED, VALIDATION, footprints, split
 
-CHIP_SIZES = (64, 48, 32, 24, 16, 12)
-"""In coarse pixels. The largest that gives enough chips is used."""
 _ENOUGH_CHIPS, _MIN_CHIPS = 24, 4
-_TRIES_PER_CHIP = 20
-_PROBES, _NORM_CHIPS = 1000, 64
-"""Where a raster's sample has no valid pixel: after how many invalid windows it counts as empty,
-and otherwise how many chips stand in for that sample.
-"""
 
 
 @dataclass
@@ -43,11 +37,21 @@ class Dataset:
     """The labels of the rasters that gave no chip."""
 
 
-def sample_dataset(inputs: TrainingInputs, seed: int, span: tuple[float, float]) -> Dataset:
+def sample_dataset(
+    inputs: TrainingInputs | PictureInputs, seed: int, span: tuple[float, float]
+) -> Dataset:
     """Read random chips from every input, within `MAX_VALUES`, and split them 80/20 by location.
 
-    Progress is reported between the two shares of `span`. Too few valid chips are an error.
+    Pictures keep the split that they have. Progress is reported between the two shares of `span`.
+    Too few valid chips are an error.
     """
+    if isinstance(inputs, PictureInputs):
+        chips = inputs.read_chips(span)
+        training, validation = (
+            [chip for index in inputs.members(part) for chip in chips[index]]
+            for part in (TRAINING, VALIDATION)
+        )
+        return Dataset(training, validation)
     many = len(inputs.fine) > 1
     sides = [s for s in CHIP_SIZES if many or inputs.first.count_windows(s) >= _ENOUGH_CHIPS]
     for side in sides or CHIP_SIZES[-1:]:
@@ -75,37 +79,6 @@ def too_few_chips_error(count: int, pixels: int, dropped: int) -> FinescaleError
         "too little to train on and to validate (fill, flagged clouds and MASK are not valid); "
         "give more imagery or a smaller SCALE."
     )
-
-
-def sample_chips(
-    pairs: Sequence[RasterPair], side: int, limit: int, rng: np.random.Generator, feedback: Feedback
-) -> dict[Window, list[Chip]]:
-    """Read up to `limit` random, separate windows of `side` coarse pixels from pairs on one grid.
-
-    Returns each pair's chip by window, in row order, for windows that are valid in every pair.
-    """
-    count = pairs[0].count_windows(side)
-    tries = min(count, limit * _TRIES_PER_CHIP)
-    waiting = rng.choice(count, tries, replace=False).tolist()
-    found: dict[Window, list[Chip]] = {}
-    is_sparse = any(pair.is_sparse for pair in pairs)
-    while waiting and (missing := limit - len(found)):
-        missing = min(missing, _PROBES) if is_sparse else missing
-        # Row by row, since a file in strips is slow to read in any other order.
-        for number in sorted(waiting[:missing]):
-            feedback.check()
-            window = pairs[0].window_at(side, number)
-            if len(chips := [chip for pair in pairs if (chip := pair.chip(window))]) == len(pairs):
-                found[window] = chips
-        del waiting[:missing]
-        if not found and is_sparse and tries - len(waiting) >= _PROBES:
-            break
-    for index in range(len(pairs)) if is_sparse and found else ():
-        blocks = [chips[index].coarse for chips in found.values()]
-        norm = Normalisation.of([(block, np.isfinite(block)) for block in blocks[:_NORM_CHIPS]])
-        for chips in found.values():
-            chips[index] = replace(chips[index], norm=norm)
-    return dict(sorted(found.items()))
 
 
 def _sample_at_size(inputs: TrainingInputs, side: int, seed: int, progress: Progress) -> Dataset:

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from ...base.errors import FinescaleError
-from ...base.feedback import Feedback
+from ...base.feedback import Feedback, ForwardingFeedback
 from ...io.checks import check_raster_size
 from ...jobs.imagery import SceneOptions
 from ...jobs.training import Train
@@ -23,7 +23,7 @@ from ...sources.products.discovery import RASTER_SUFFIXES, scenes_in
 from ...sources.reader import open_raster, read_header
 from ...sources.scene import open_scene
 from .cross_sensor import cross_sensor_pair
-from .pairs import DEFAULT_SCALE, RasterPair, real_pixels
+from .pairs import DEFAULT_SCALE, RasterPair, real_pixels, simulated_mtf
 
 MAX_FILES = 5000
 
@@ -52,7 +52,7 @@ class TrainingInputs:
     def __init__(
         self, job: Train, scale: int | None, feedback: Feedback, needed_bands: int = 0
     ) -> None:
-        self._mtf, self.feedback, self._options = job.mtf, feedback, SceneOptions.of(job)
+        self.mtf, self.feedback, self._options = simulated_mtf(job), feedback, SceneOptions.of(job)
         self._needed_bands = len(job.bands or ()) or needed_bands
         self.fine = expand_folders(job.input)
         self._low = _one_for_each(self.fine, job.low_res, "LOW_RES", "coarse")
@@ -82,7 +82,7 @@ class TrainingInputs:
                 low = open_imagery(self._low[index], self._log, SceneOptions(), needed)
                 pair = cross_sensor_pair(fine, stack.enter_context(low), self._scale, self._log)
             else:
-                pair = RasterPair.by_degrading(fine, self._scale or DEFAULT_SCALE, self._mtf)
+                pair = RasterPair.by_degrading(fine, self._scale or DEFAULT_SCALE, self.mtf)
             if self._covers:
                 cover = stack.enter_context(open_raster(self._covers[index], inspect=False))
                 pair = replace(pair, cover=_align_land_cover(cover, pair.coarse, self._log))
@@ -91,11 +91,11 @@ class TrainingInputs:
             yield pair
 
 
-class _EachMessageOnce(Feedback):
+class _EachMessageOnce(ForwardingFeedback):
     """Passes a message on only the first time, since each raster is opened several times."""
 
     def __init__(self, feedback: Feedback) -> None:
-        self._feedback = feedback
+        super().__init__(feedback)
         self._info, self._warn = cache(feedback.info), cache(feedback.warn)
 
     def info(self, text: str) -> None:
@@ -104,8 +104,8 @@ class _EachMessageOnce(Feedback):
     def warn(self, text: str) -> None:
         self._warn(text)
 
-    def is_cancelled(self) -> bool:
-        return self._feedback.is_cancelled()
+    def progress(self, share: float, text: str) -> None:
+        """Drop it, since opening one raster is no stage of the job."""
 
 
 def _align_land_cover(cover: Raster, imagery: Raster, feedback: Feedback) -> Raster:

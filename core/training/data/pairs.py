@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from ...base.cache import cached_property
 from ...base.feedback import Feedback
 from ...io.reports.formatting import join_with_and
+from ...jobs.training import Experiment, Train
 from ...raster.base import BandSubset, Cropped, Raster, require_imagery
 from ...raster.grid import NativeGrid
 from ...raster.windows import Window
@@ -23,6 +24,22 @@ from .chips import MARGIN, Chip, Normalisation
 DEFAULT_SCALE = 4
 MAX_VALUES = 96_000_000
 """How many fine values the chips of one run may hold, at four bytes each."""
+CHIP_SIZES = (64, 48, 32, 24, 16, 12)
+"""In coarse pixels. The largest that gives enough chips is used."""
+_TRIES_PER_CHIP = 20
+_PROBES, _NORM_CHIPS = 1000, 64
+"""Where a raster's sample has no valid pixel: after how many invalid windows it counts as empty,
+and otherwise how many chips stand in for that sample.
+"""
+
+
+def simulated_mtf(job: Train | Experiment, default: str = "sensor") -> float | None:
+    """Return the MTF that the job's imagery is degraded to, or None for bicubic resampling.
+
+    `default` is the DEGRADATION of a job that sets neither that nor MTF.
+    """
+    method = job.degradation or ("sensor" if job.changed(["mtf"]) else default)
+    return job.mtf if method == "sensor" else None
 
 
 def real_pixels(scene: Scene, feedback: Feedback, needed: int = 0) -> Raster:
@@ -84,8 +101,8 @@ class RasterPair:
     """Land-cover codes on the coarse grid."""
 
     @classmethod
-    def by_degrading(cls, raster: Raster, scale: int, mtf: float) -> RasterPair:
-        """Pair a raster's imagery bands with a copy degraded by `scale`, to this `mtf`."""
+    def by_degrading(cls, raster: Raster, scale: int, mtf: float | None) -> RasterPair:
+        """Pair a raster's imagery bands with a copy degraded by `scale`, as by `Degraded`."""
         require_imagery(raster)
         fine = BandSubset(raster, raster.data_bands)
         coarse = Degraded(fine, scale, mtf)
@@ -135,3 +152,34 @@ class RasterPair:
     @cached_property
     def _normalisation(self) -> Normalisation:
         return Normalisation.of([(patch.values, patch.mask) for patch in self.coarse.sample])
+
+
+def sample_chips(
+    pairs: Sequence[RasterPair], side: int, limit: int, rng: np.random.Generator, feedback: Feedback
+) -> dict[Window, list[Chip]]:
+    """Read up to `limit` random, separate windows of `side` coarse pixels from pairs on one grid.
+
+    Returns each pair's chip by window, in row order, for windows that are valid in every pair.
+    """
+    count = pairs[0].count_windows(side)
+    tries = min(count, limit * _TRIES_PER_CHIP)
+    waiting = rng.choice(count, tries, replace=False).tolist()
+    found: dict[Window, list[Chip]] = {}
+    is_sparse = any(pair.is_sparse for pair in pairs)
+    while waiting and (missing := limit - len(found)):
+        missing = min(missing, _PROBES) if is_sparse else missing
+        # Row by row, since a file in strips is slow to read in any other order.
+        for number in sorted(waiting[:missing]):
+            feedback.check()
+            window = pairs[0].window_at(side, number)
+            if len(chips := [chip for pair in pairs if (chip := pair.chip(window))]) == len(pairs):
+                found[window] = chips
+        del waiting[:missing]
+        if not found and is_sparse and tries - len(waiting) >= _PROBES:
+            break
+    for index in range(len(pairs)) if is_sparse and found else ():
+        blocks = [chips[index].coarse for chips in found.values()]
+        norm = Normalisation.of([(block, np.isfinite(block)) for block in blocks[:_NORM_CHIPS]])
+        for chips in found.values():
+            chips[index] = replace(chips[index], norm=norm)
+    return dict(sorted(found.items()))

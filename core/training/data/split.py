@@ -16,6 +16,8 @@ from ...raster.overlap import PixelTransformer
 from ...raster.windows import Window
 
 UNUSED, TRAINING, VALIDATION, TEST = -1, 0, 1, 2
+SHARES = (0.7, 0.1, 0.2)
+"""The size of each set where there is a test set: 80/20, with an eighth of the 80 to validate."""
 
 _BLOCKS = 40
 _DRAWS = 300

@@ -1,0 +1,1 @@
+"""Scoring models on folders of plain pictures, by class."""
