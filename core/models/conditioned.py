@@ -12,22 +12,29 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ..networks.architectures.fast.contrast import CONTRAST_HALO
 from ..networks.architectures.fast.network import FastNet
+from ..networks.architectures.fast.quantised import QuantisedFastNet
 from ..networks.architectures.fast.uncertainty import UncertaintyNet
 from ..networks.base import Network
 from ..networks.ops.finishing import Storage, finish
-from ..raster.block_means import Limits, redistribute_clipped
+from ..raster.block_means import REDISTRIBUTION_RADIUS, Limits, cropped_limits, redistribute_clipped
 from ..raster.encoding import HUGE
 from ..raster.interpolation import area_taps
 from ..raster.patch import Patch, repeat_pixels
 from ..raster.windows import Window
-from .backend.batching import torch_dtype
+from .backend.batching import BatchFunction, torch_dtype
 from .backend.runner import Runner
 from .fallback import blend_with_bicubic
 from .local_statistics import RADIUS, LocalStatistics
 from .model import Bicubic, Differentiable, Model, Predictor, Tile
 from .normalisation import Preprocessor, Sample
 from .spec import ExactTiles, ModelSpec, spec_of
+
+_QUANTISED_MODEL = "fast"
+"""The shipped model that trades about 0.01 dB for the speed of int8."""
+_MIN_WEIGHT_FOR_INT8 = 0.8
+"""A band with less of the network's result than this is smooth enough to show its rounding."""
 
 
 class MeanPreservingModel(Model):
@@ -37,6 +44,9 @@ class MeanPreservingModel(Model):
         self, network: Network, spec: ModelSpec, name: str, device: str, sha256: str = ""
     ) -> None:
         self._runner = Runner(network, device, lightweight=True)
+        self._may_quantise = name == _QUANTISED_MODEL and self._runner.has_int8
+        if self._may_quantise:
+            spec = replace(spec, tiling=ExactTiles(spec.tiling.halo + CONTRAST_HALO))
         self.spec, self.name, self.sha256, self.device = (
             spec,
             name,
@@ -51,7 +61,8 @@ class MeanPreservingModel(Model):
 
     def predictor(self, sample: Sample) -> Predictor:
         """Return the function that enlarges this scene's tiles."""
-        return MeanPreservingPredictor(self._runner, self.spec, sample, self.falls_back)
+        quantise = self._may_quantise and self.falls_back
+        return MeanPreservingPredictor(self._runner, self.spec, sample, self.falls_back, quantise)
 
     def differentiable(self, sample: Sample, patch: Patch) -> Differentiable:
         """Return the network as a function of `patch`, with the scene's conditioning fixed."""
@@ -65,12 +76,14 @@ class MeanPreservingPredictor:
     """The `Predictor` of one scene. A GPU finishes float32 tiles itself, down to the rounding.
 
     With `falls_back`, the network follows local statistics, and bands or places that are smoother
-    than imagery or hold only noise are blended with interpolation.
+    than imagery or hold only noise are blended with interpolation. With `quantise`, imagery is
+    run in int8 where the processor can.
     """
 
     def __init__(
-        self, runner: Runner, spec: ModelSpec, sample: Sample, falls_back: bool = False
-    ) -> None:
+        self, runner: Runner, spec: ModelSpec, sample: Sample, falls_back: bool = False,
+        quantise: bool = False,
+    ) -> None:  # fmt: skip
         self._runner, self._scale = runner, spec.scale
         self._local = LocalStatistics(sample, spec.bands, spec.scale) if falls_back else None
         self._preprocess = (
@@ -80,6 +93,11 @@ class MeanPreservingPredictor:
         self._weights = self._local.weights if self._local else np.ones(len(self._gradients))
         self._taps, self._bicubic = area_taps(1, spec.scale), Bicubic(spec.scale)
         self._network = runner.in_best_precision(_parts, self._preprocess.example, 1.0)
+        self._change_and_texture: BatchFunction = self._cropped_parts
+        if quantise and self._weights.min() >= _MIN_WEIGHT_FOR_INT8:
+            conditioning = torch.from_numpy(self._preprocess.example()[1])[None]
+            if int8 := runner.quantised(partial(QuantisedFastNet, conditioning=conditioning)):
+                self._change_and_texture = runner.in_float32(partial(_quantised_parts, int8))
 
     def __call__(self, tile: Tile, bands: Sequence[int]) -> Iterator[NDArray[Any]]:
         """Yield `tile.inner` enlarged, for each of `bands`."""
@@ -100,12 +118,15 @@ class MeanPreservingPredictor:
             yield from (finished[band] for band in bands)
             return
         inputs = *self._preprocess(tile.values, tile.valid), local
-        change, texture = self._runner.run(self._change_and_texture, inputs, tile.inner)
+        bounds = Window(0, 0, *tile.values.shape[1:])
+        region = tile.inner.buffered(REDISTRIBUTION_RADIUS).intersection(bounds)
+        change, texture = self._runner.run(self._change_and_texture, inputs, region, tile.inner)
         gradients = (self._gradients * self._weights).astype(tile.values.dtype)
         for band in bands:
-            valid = None if tile.valid is None else tile.valid[band]
-            means = tile.values[band] + change[band].numpy() * gradients[band]
-            means = redistribute_clipped(means, valid, tile.limits(band))[tile.inner.slices]
+            valid = None if tile.valid is None else tile.valid[band][region.slices]
+            means = tile.values[band][region.slices] + change[band].numpy() * gradients[band]
+            means = redistribute_clipped(means, valid, cropped_limits(tile.limits(band), region))
+            means = means[tile.inner.relative_to(region).slices]
             estimate = _pixel_shuffle(texture, band, self._scale).astype(means.dtype, copy=False)
             estimate *= gradients[band]
             if np.any(share := 1 - means.dtype.type(self._weights[band]) * weight):
@@ -135,17 +156,13 @@ class MeanPreservingPredictor:
         arrays = *self._preprocess(tile.values, tile.valid), local, tile.values, lows, gradients
         return self._finish, arrays, tile.inner, encoding.limits, storage
 
-    def _change_and_texture(
-        self,
-        pixels: Tensor,
-        conditioning: Tensor,
-        valid: Tensor | None,
-        local: Tensor | None,
-        inner: Window,
-    ) -> list[Tensor]:
-        """Return the change of each block's mean, and the inner texture with its channels last."""
+    def _cropped_parts(
+        self, pixels: Tensor, conditioning: Tensor, valid: Tensor | None, local: Tensor | None,
+        region: Window, inner: Window,
+    ) -> list[Tensor]:  # fmt: skip
+        """Return the change of the means in `region`, and the `inner` texture, channels last."""
         change, texture = self._network(pixels, conditioning, valid, local)
-        return [change, texture[(..., *inner.slices)].permute(0, 2, 3, 1)]
+        return [change[(..., *region.slices)], texture[(..., *inner.slices)].permute(0, 2, 3, 1)]
 
     def _finish(
         self, pixels: Tensor, conditioning: Tensor, valid: Tensor | None, local: Tensor | None,
@@ -193,6 +210,17 @@ def _parts(
 ) -> Sequence[Tensor]:
     # The tiles of a batch are of one scene, whose conditioning is folded into the weights.
     return network.parts(pixels, conditioning[:1], valid, local)
+
+
+def _quantised_parts(
+    quantised: QuantisedFastNet,
+    _network: FastNet,
+    pixels: Tensor,
+    _conditioning: Tensor,
+    *rest: Any,
+) -> list[Tensor]:
+    change, texture = quantised.parts(pixels, *rest)
+    return [change, texture.permute(0, 2, 3, 1)]
 
 
 def _errors(network: Network, pixels: Tensor, conditioning: Tensor, valid: Any) -> list[Tensor]:

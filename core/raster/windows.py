@@ -6,6 +6,9 @@ import math
 from collections.abc import Collection
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 EDGE_TOLERANCE = 1e-3
 """Edges that are closer than this fraction of a pixel coincide."""
 
@@ -23,6 +26,12 @@ class Window(NamedTuple):
         """Return the smallest window that holds points at fractional pixel coordinates."""
         starts = (math.floor(min(axis) + EDGE_TOLERANCE) for axis in (rows, columns))
         return cls(*starts, *(math.ceil(max(axis) - EDGE_TOLERANCE) for axis in (rows, columns)))
+
+    @classmethod
+    def around(cls, mask: NDArray[np.bool_]) -> Window:
+        """Return the smallest window that holds what is true in a 2-D mask; empty if nothing is."""
+        rows, columns = (np.flatnonzero(mask.any(axis=axis)).tolist() for axis in (1, 0))
+        return cls(rows[0], columns[0], rows[-1] + 1, columns[-1] + 1) if rows else cls(0, 0, 0, 0)
 
     @property
     def height(self) -> int:

@@ -1,4 +1,4 @@
-"""Running a network in 16 bits, where the imagery shows that this is harmless."""
+"""Running a network in fewer bits, where the device can and the imagery shows it harmless."""
 
 from __future__ import annotations
 
@@ -14,6 +14,12 @@ from .batching import BatchFunction
 TOLERATED_NOISE = 0.045
 """Rounding noise, as a share of the scene's mean gradient. On the training scenes `fast` errs by
 0.7 of it or more, and beside that error this much noise costs under 0.02 dB."""
+
+
+def has_int8(device: torch.device) -> bool:
+    """Return whether the device is a processor on which oneDNN's int8 convolutions are fast."""
+    is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    return device.type == "cpu" and is_x86 and torch.backends.mkldnn.is_available()
 
 
 class AutoPrecision:

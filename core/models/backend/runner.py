@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from copy import deepcopy
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from numpy.typing import NDArray
@@ -24,13 +25,16 @@ from .devices import (
     set_torch_threads,
 )
 from .health import report_fault
-from .precision import AutoPrecision
+from .precision import AutoPrecision, has_int8
 
 BATCHED_DEVICES = {"cuda", "mps"}
 """The kinds of device that gain from being given several tiles at once."""
 
 _CONCURRENT_TILES = 8
 _CPU = torch.device("cpu")
+_log = logging.getLogger(__name__)
+
+Quantised = TypeVar("Quantised")
 
 
 class Runner:
@@ -57,6 +61,7 @@ class Runner:
         self.network = network.to(self.device)
         self._copies = {torch.float32: self.network}
         self.is_batched = self.device.type in BATCHED_DEVICES
+        self.has_int8 = has_int8(self.device) and not self.is_batched
         self.concurrency = _CONCURRENT_TILES if self.is_batched else 1
         self._batcher = None if lightweight and not self.is_batched else Batcher(self.device)
 
@@ -78,6 +83,21 @@ class Runner:
         if not self._is_compared:
             self._compare_with_cpu(forward, arrays)
         return AutoPrecision(function, half_dtypes(self.device), arrays, gradient)
+
+    def quantised(self, quantise: Callable[[Any], Quantised]) -> Quantised | None:
+        """Return `quantise(network)`, or None unless the device `has_int8`.
+
+        If it raises RuntimeError, as it should for a wrong result, int8 is not tried again.
+        """
+        if self.has_int8:
+            set_torch_threads(self._threads)
+            try:
+                with inference():
+                    return quantise(self.network)
+            except RuntimeError as error:
+                self.has_int8 = False
+                _log.info("This processor fails in 8 bits (%s), so the model is slower.", error)
+        return None
 
     def run(
         self, function: BatchFunction, arrays: Sequence[NDArray[Any] | None], *settings: Hashable

@@ -17,7 +17,7 @@ def differences(pixels: Tensor, valid: Tensor | None, dtype: torch.dtype) -> Ten
 
     A difference is 0 unless both pixels are `valid`. The result is `dtype`, channels last.
     """
-    return _masked_differences(pixels, valid).to(dtype, memory_format=torch.channels_last)
+    return masked_differences(pixels, valid).to(dtype, memory_format=torch.channels_last)
 
 
 @with_kernel("edges:inflow")
@@ -26,7 +26,7 @@ def inflow(potential: Tensor, valid: Tensor | None) -> Tensor:
 
     Both are (N, bands, H, W), and the result is float32. It sums to zero over each band.
     """
-    flow = _masked_differences(
+    flow = masked_differences(
         potential.to(torch.float32, memory_format=torch.contiguous_format), valid
     )
     rightward, downward = flow.chunk(2, dim=1)
@@ -35,7 +35,8 @@ def inflow(potential: Tensor, valid: Tensor | None) -> Tensor:
     return change
 
 
-def _masked_differences(image: Tensor, valid: Tensor | None) -> Tensor:
+def masked_differences(image: Tensor, valid: Tensor | None) -> Tensor:
+    """Return what `differences` does, in the type and memory layout of `image`."""
     result = _with_neighbours(image, torch.sub)
     return result if valid is None else result.where(_with_neighbours(valid, torch.logical_and), 0)
 

@@ -5,13 +5,15 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from precision import float32  # noqa: F401
 from rasters import Recorder, imagery, read, write
 
 import finescale
-from finescale.core.models.backend import health, runner
+from finescale.core.models.backend import health, precision, runner
 from finescale.core.networks import kernels
 from finescale.core.networks.architectures.fast.network import FastNet
 from finescale.core.networks.ops import edges
+from finescale.core.networks.ops.int8 import Int8Conv
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the card is simulated")
 
@@ -20,12 +22,10 @@ CARD = torch.device("cpu", 0)
 
 
 @pytest.fixture
-def sharpen(tmp_path, monkeypatch):
+def sharpen(tmp_path, monkeypatch, float32):  # noqa: F811
     """Return a function that runs a job in float32, and gives its pixels and its warnings."""
     monkeypatch.setattr(health, "faults", {})
     monkeypatch.setattr(health, "_tried", set())
-    monkeypatch.setattr(runner, "inference_dtype", lambda device: torch.float32)
-    monkeypatch.setattr(runner, "half_dtypes", lambda device: [])
     source = write(tmp_path / "in.tif", imagery(64, 64))
 
     def sharpen(**options):
@@ -100,6 +100,15 @@ def test_a_card_that_is_wrong_or_fails_midway(sharpen, monkeypatch, spoil, cause
     pixels, (warning,) = sharpen()
     assert np.abs(pixels - expected).max() <= 1
     assert cause in warning
+
+
+def test_a_processor_that_saturates_in_int8_gives_way_to_float32(sharpen, monkeypatch):
+    expected, _ = sharpen()
+    monkeypatch.setattr(runner, "has_int8", precision.has_int8)
+    assert not np.array_equal(sharpen()[0], expected) or not precision.has_int8(CARD)
+    to_floats = Int8Conv.to_floats
+    monkeypatch.setattr(Int8Conv, "to_floats", lambda *given: to_floats(*given).clamp(-1, 1))
+    assert np.array_equal(sharpen()[0], expected)
 
 
 def test_a_sound_card_does_all_the_work(sharpen, monkeypatch):

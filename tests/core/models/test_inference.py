@@ -7,6 +7,7 @@ from precision import float32  # noqa: F401
 from rasters import blocks, imagery, read, write
 
 import finescale
+from finescale.core.models.backend import runner
 from finescale.core.models.catalogue import shipped_file
 from finescale.core.models.local_statistics import LocalStatistics
 from finescale.core.models.model import Tile
@@ -17,10 +18,12 @@ from finescale.core.raster.encoding import Encoding
 from finescale.core.raster.windows import Window
 
 
-@pytest.mark.parametrize("native", [False, True])
-def test_the_engine_gives_the_plain_forward_pass(tmp_path, request, native):
-    if not native:
+@pytest.mark.parametrize(("bits", "tolerance"), [(32, 1e-4), (16, 0.02), (8, 0.12)])
+def test_the_engine_gives_the_plain_forward_pass(tmp_path, request, monkeypatch, bits, tolerance):
+    if bits == 32:
         request.getfixturevalue("float32")
+    elif bits == 16:
+        monkeypatch.setattr(runner, "has_int8", lambda device: False)
     pixels = imagery(150, 160).astype("float32")
     local, whole = LocalStatistics([(pixels, pixels > 0)], 4, 4), Window(0, 0, 150, 160)
     maps = local(Tile(pixels, None, whole, whole, Encoding(pixels.dtype)))
@@ -40,7 +43,7 @@ def test_the_engine_gives_the_plain_forward_pass(tmp_path, request, native):
     ]
     assert np.array_equal(*results)
     differences = (results[0] / step - forward[0].numpy())[:, blocks(maps.noise == 0, 4)]
-    assert np.std(differences) < (0.02 if native else 1e-4)
+    assert np.std(differences) < tolerance
 
 
 @pytest.mark.usefixtures("float32")

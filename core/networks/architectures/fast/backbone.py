@@ -8,7 +8,8 @@ adapt it pixel by pixel.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -107,23 +108,28 @@ class ModulatedConv(nn.Module):
         `scene` is of N images or of one. `mixing` holds as many (outputs, outputs) matrices, which
         are applied to the result's channels.
         """
-        weight: Tensor = self.kernel()
-        slopes: Tensor = self.slopes()
-        gains = (1 + (scene.sharpness[:, :, None] * slopes).sum(dim=1))[:, :, None, None]
+        weight, gains = self.kernel(), self._gains(scene.sharpness)
         if len(gains) > 1:
             result = functional.conv2d(features * gains.to(features.dtype), weight, padding=1)
             return result if mixing is None else mix_channels(result, mixing.to(result.dtype))
         if scene.offsets is not None:
             # Relative to the folded gains, so that an offset of 0 changes no bit of the result.
-            relative = (slopes / gains.flatten()).nan_to_num(0, 0, 0).T[None].to(features.dtype)
-            factors = mix_channels(scene.offsets.to(features.dtype), relative)
+            relative = (self.slopes() / gains.flatten()).nan_to_num(0, 0, 0).T[None]
+            factors = mix_channels(scene.offsets.to(features.dtype), relative.to(features.dtype))
             features = torch.addcmul(features, features, factors)
-        folded = weight * gains
-        if mixing is not None:
-            folded = (mixing[0] @ folded.flatten(1)).view(weight.shape)
+        folded = self.folded_weight(scene.sharpness, mixing)
         if self._cells > 1 and weight.dtype != folded.dtype:
             folded = _rounded_keeping_sums(folded, self._cells, weight.dtype)
         return functional.conv2d(features, folded.to(weight.dtype), padding=1)
+
+    def folded_weight(self, sharpness: Tensor, mixing: Tensor | None = None) -> Tensor:
+        """Return the (outputs, inputs, 3, 3) weight for one (1, 2) `sharpness` and `mixing`."""
+        folded: Tensor = self.kernel() * self._gains(sharpness)
+        return folded if mixing is None else (mixing[0] @ folded.flatten(1)).view(folded.shape)
+
+    def _gains(self, sharpness: Tensor) -> Tensor:
+        gains: Tensor = 1 + (sharpness[:, :, None] * self.slopes()).sum(dim=1)
+        return gains[:, :, None, None]
 
 
 def _rounded_keeping_sums(weight: Tensor, cells: int, dtype: torch.dtype) -> Tensor:
@@ -172,13 +178,12 @@ class Backbone(Network):
         brightness.
         """
         weights = torch.stack([stem() for stem in self.stems], dim=1)
-        stem_weights = functional.pad(scene.sharpness, (1, 0), value=1.0)
         mixing = torch.kron(torch.eye(2, device=pixels.device)[None], scene.mixing.contiguous())
         with torch.autocast(pixels.device.type, enabled=False):
-            if len(stem_weights) == 1:
-                weight = (weights * stem_weights.view(-1, 1, 1, 1)).sum(dim=1).to(weights.dtype)
+            if len(scene.sharpness) == 1:
+                weight = self.folded_stem(scene.sharpness)
             else:
-                weight = weights.flatten(1, 2)
+                weight, stem_weights = weights.flatten(1, 2), _stem_weights(scene.sharpness)
                 mixing = (stem_weights[:, :, None, None] * mixing[:, None]).flatten(1, 2)
             mixed = mix_channels(differences(pixels, valid, torch.float32), mixing)
         mixed = mixed.to(weight.dtype)
@@ -196,10 +201,25 @@ class Backbone(Network):
             features *= (scene.contrast * scene.weight).to(features.dtype)
         return features
 
+    def folded_stem(self, sharpness: Tensor) -> Tensor:
+        """Return the first convolution's (width, 2 * bands, 3, 3) weight for a (1, 2) sharpness."""
+        weights = torch.stack([stem() for stem in self.stems], dim=1)
+        return (weights * _stem_weights(sharpness).view(-1, 1, 1, 1)).sum(dim=1).to(weights.dtype)
+
+    def folded_blocks(self, sharpness: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Return the weights of each residual block's two convolutions, for a (1, 2) sharpness."""
+        blocks = cast("Iterable[_ResidualBlock]", self.body)
+        return [(block.first(), block.second.folded_weight(sharpness)) for block in blocks]
+
     def predict(self, pixels: Tensor, conditioning: Tensor, valid: Tensor | None = None) -> Tensor:
         """Return `forward(pixels, conditioning, valid)`, which here uses all three arguments."""
         result: Tensor = self(pixels, conditioning, valid)
         return result
+
+
+def _stem_weights(sharpness: Tensor) -> Tensor:
+    """Return the (N, 3) factors with which the stems are summed, for (N, 2) `sharpness`."""
+    return functional.pad(sharpness, (1, 0), value=1.0)
 
 
 def mix_channels(images: Tensor, matrices: Tensor) -> Tensor:

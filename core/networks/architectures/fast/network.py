@@ -63,9 +63,16 @@ class FastNet(Backbone):
         They are the change of each input pixel's mean, (N, bands, H, W) in float32, and the
         zero-mean texture inside it, (N, bands * scale * scale, H, W).
         """
-        scene, cells = Conditioning.of(conditioning, self.bands, local), self.scale**2
+        scene = Conditioning.of(conditioning, self.bands, local)
         features = self.features(pixels, scene, valid)
         change = inflow(self.potential(features, scene, scene.unmixing), valid)
-        centring = torch.eye(cells, device=conditioning.device) - 1 / cells
-        unmixing = torch.kron(scene.unmixing.contiguous(), centring[None])
-        return change, self.texture(features, scene, unmixing)
+        return change, self.texture(features, scene, self.texture_mixing(scene.unmixing))
+
+    def texture_mixing(self, unmixing: Tensor) -> Tensor:
+        """Return (N, bands, bands) matrices as ones for the texture's channels.
+
+        They also take each input pixel's mean out of its subpixels.
+        """
+        cells = self.scale**2
+        centring = torch.eye(cells, device=unmixing.device) - 1 / cells
+        return torch.kron(unmixing.contiguous(), centring[None])
