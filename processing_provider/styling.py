@@ -19,7 +19,7 @@ from ..bridge import workers
 from ..bridge.styles import Channel, style_rgb
 from ..core.base.errors import FinescaleError
 from ..core.base.feedback import Feedback
-from ..core.jobs.preview import DescribeLayer
+from ..core.jobs.preview import DescribeLayer, LayerDescription
 from ..core.jobs.values import RasterInput
 from ..resources import log_warning
 
@@ -62,8 +62,14 @@ def style_true_colour(layer: QgsRasterLayer) -> None:
     except FinescaleError as error:
         log_warning(str(error))
         return
+    apply_true_colour(layer, found)
+
+
+def apply_true_colour(layer: QgsRasterLayer, found: LayerDescription) -> None:
+    """Draw a layer in the true colours that the engine `found`, unless it has a .qml style."""
     ranges = {band["number"]: band["range"] for band in found.bands}
-    if bands := found.composites.get("true_colour"):
+    bands = found.composites.get("true_colour")
+    if bands and not os.path.isfile(layer.styleURI()):
         style_rgb(layer, [Channel(band, *ranges[band]) for band in bands])
 
 

@@ -77,6 +77,10 @@ class VectorExchange:
         path = self._algorithm.parameterAsOutputLayer(self._values, name, self._context)
         return self._files.setdefault(name, path)
 
+    def is_draft(self, name: str) -> bool:
+        """Return whether `destination` gave a draft, whose folder is deleted after the run."""
+        return name in self._drafts
+
     def deliver(self, name: str, written: str, context: QgsProcessingContext) -> str:
         """Return the layer source of the output `name`, which the engine wrote at `written`.
 

@@ -12,7 +12,7 @@ from qgis import utils
 from qgis.core import QgsProject
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QObject, Qt
-from qgis.PyQt.QtWidgets import QAction, QMenu
+from qgis.PyQt.QtWidgets import QAction, QDockWidget, QMenu
 
 from ..bridge.request_queue import RequestQueue
 from ..resources import icon, tr
@@ -63,7 +63,7 @@ class Desktop(QObject):
             dock.hide()
             window = utils.iface.mainWindow()
             if not window.restoreDockWidget(dock):
-                utils.iface.addDockWidget(dock.area, dock)
+                _add_as_tab(dock)
                 window.resizeDocks([dock], [window.width() // 3], Qt.Orientation.Horizontal)
                 window.resizeDocks([dock], [window.height() // 2], Qt.Orientation.Vertical)
             dock.restore(_saved(name))
@@ -167,6 +167,16 @@ class Desktop(QObject):
                 self.docks[name].restore(_saved(name))
             if _saved(name).get("open"):
                 self._show(name)
+
+
+def _add_as_tab(dock: Dock) -> None:
+    """Add a dock to its area as a tab of any that is there; stacked, they overflow a laptop."""
+    window = utils.iface.mainWindow()
+    docked = (d for d in window.findChildren(QDockWidget) if d.isVisible() and not d.isFloating())
+    other = next((d for d in docked if window.dockWidgetArea(d) == dock.area), None)
+    utils.iface.addDockWidget(dock.area, dock)
+    if other is not None:
+        window.tabifyDockWidget(other, dock)
 
 
 def _saved(name: str) -> dict[str, Any]:

@@ -157,15 +157,17 @@ def classify(
     is_shadow &= wet_probability < SURE
     is_glitch = (is_wet.sum(axis=1) == 1) & (has_area.sum(axis=1) > 3) & ~(is_wet & is_sure).any(1)
     picture = measured.observed - 0.2 * low_sun - 0.01 * pixel_m
-    shown = [np.argmax(np.where(side, picture, -np.inf), axis=1) for side in (before, after)]
+    has_partner = after.astype(np.float32) @ is_like_season.T > 0
+    shown_before = np.where(before, picture + 0.1 * has_partner, -np.inf).argmax(axis=1)
+    picture = picture + 0.3 * is_like_season[shown_before]
     has_trend = (count > 1) & (_span(years, usable) >= _OTHER_YEAR)
     return Changes(
         is_lake=(size >= max(min_area, 1e-6)) & ~is_shadow & ~is_glitch,
         change=change,
         first=is_wet.argmax(axis=1),
         last=len(days) - 1 - is_wet[:, ::-1].argmax(axis=1),
-        before=shown[0],
-        after=shown[1],
+        before=shown_before,
+        after=np.where(after, picture, -np.inf).argmax(axis=1),
         difference=np.where(count > 1, _median(area, after) - _median(area, before), np.nan),
         trend=np.where(has_trend, fit.trend, np.nan),
         trend_error=np.where(has_trend, fit.trend_error, np.nan),

@@ -50,7 +50,7 @@ _MEANINGS = {
     "shrank": "Smaller, by more than its error and its scatter",
     "seasonal": "Follows the time of year, with no lasting change",
     "stable": "No change beyond its error",
-    "unknown": "Too small, too seldom seen, irregular, or seen only in unlike seasons",
+    "unknown": "Too small, faint or seldom seen, irregular, or seen only in unlike seasons",
 }
 
 

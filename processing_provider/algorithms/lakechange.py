@@ -48,7 +48,8 @@ class LakeChangeAlgorithm(JobAlgorithm):
         Each temporary output has a new folder, so the default, beside it, would never be reused.
         """
         job, temporary = self._job, Path(QgsProcessingUtils.tempFolder(context))
-        outputs = map(Path, filter(None, (job.output, job.series, job.frequency, job.report)))
+        lakes = None if arguments.vectors.is_draft("OUTPUT") else job.output
+        outputs = map(Path, filter(None, (lakes, job.series, job.frequency, job.report)))
         saved = (path.parent for path in outputs if temporary not in path.parents)
         folder = job.work_folder or str(next(saved, temporary) / WORK_FOLDER_NAME)
         self._job = replace(job, work_folder=folder)
@@ -76,7 +77,7 @@ def _style_changes(result: ChangeResult, layer: QgsVectorLayer) -> None:
     categories = []
     for name, colour in CHANGE_COLOURS.items():
         rgb = ",".join(map(str, QColor(colour).getRgb()[:3]))
-        fill = {"color": f"{rgb},150", "outline_color": f"{rgb},255", "outline_width": "0.4"}
+        fill = {"color": f"{rgb},215", "outline_color": f"{rgb},255", "outline_width": "0.4"}
         categories.append(QgsRendererCategory(name, QgsFillSymbol.createSimple(fill), labels[name]))
     layer.setRenderer(QgsCategorizedSymbolRenderer("change", categories))
     layer.setCustomProperty(SERIES_PROPERTY, result.series or "")

@@ -30,6 +30,7 @@ class Interface:
         self.messageBar, self.rasterMenu = lambda: self.bar, lambda: self.menu
         self.iconSize = lambda docked: QSize(16, 16)
         self.addToolBar, self.addDockWidget = self.window.addToolBar, self.window.addDockWidget
+        self.setActiveLayer = self.canvas.setCurrentLayer
         self.removeDockWidget = self.window.removeDockWidget
         self.registerOptionsWidgetFactory = self.factories.append
         self.unregisterOptionsWidgetFactory = self.factories.remove

@@ -15,6 +15,7 @@ from qgis.core import (
     QgsFeature,
     QgsGeometry,
     QgsProcessingException,
+    QgsProject,
     QgsRectangle,
     QgsVectorLayer,
 )
@@ -64,10 +65,15 @@ def test_a_ticked_date_is_fetched_and_opens_in_compare(fetch_dock, desktop, poly
     latest = fetch_dock.dates.item(0)
     assert latest.text() == "2022-08-20   Sentinel-2A\n0 % cloud"
     assert not latest.icon().isNull()
-    latest.setCheckState(Qt.CheckState.Checked)
+    for item in (latest, fetch_dock.dates.item(1)):
+        item.setCheckState(Qt.CheckState.Checked)
     fetch_dock.fetch_button.click()
     wait_until_idle(fetch_dock)
-    (file,) = tmp_path.glob("*/*.tif")
+    _, file = sorted(tmp_path.glob("*/*.tif"))
+    scenes = QgsProject.instance().layerTreeRoot().children()[0].findLayers()
+    shown = [(scene.name(), scene.isVisible()) for scene in scenes]
+    assert shown == [("2022-08-20", True), ("2022-06-06", False)]
+    assert scenes[0].layer().renderer().usesBands() == [3, 2, 1]
     wait_until(lambda: "compare" in desktop.docks and desktop.docks["compare"].isVisible())
     assert desktop.docks["compare"].controls.layer_box.currentLayer().source() == str(file)
 
@@ -75,6 +81,7 @@ def test_a_ticked_date_is_fetched_and_opens_in_compare(fetch_dock, desktop, poly
 def test_the_maps_extent_is_searched_and_no_secret_is_saved(fetch_dock, host, project, catalog):
     project.setCrs(QgsCoordinateReferenceSystem("EPSG:32633"))
     host.canvas.setExtent(BOX)
+    assert fetch_dock.inputs.area_box.currentText() == "The map's extent"
     fetch_dock.inputs.catalog.setText(catalog.replace("//", "//user:s3cret@") + "/locked")
     fetch_dock.inputs.max_cloud.setValue(100)
     fetch_dock.search_button.click()

@@ -22,7 +22,7 @@ def write_scene(path, side):
     file.WriteArray(pixels)
 
 
-def test_a_lake_draws_its_areas_and_a_date_shows_its_scene(compare, desktop, tmp_path):
+def test_a_lake_draws_its_areas_and_a_date_shows_its_scene(compare, desktop, host, tmp_path):
     for year, side in ((2018, 10), (2021, 20)):
         write_scene(tmp_path / f"{year}-07-01.tif", side)
     scene = add_raster(tmp_path / "2018-07-01.tif")
@@ -46,8 +46,16 @@ def test_a_lake_draws_its_areas_and_a_date_shows_its_scene(compare, desktop, tmp
     assert not chart.grab().isNull()
 
     QTest.mouseClick(chart, LEFT, pos=QPoint(round(chart.axes()[0].pixel(2021.5)), 30))
-    assert compare.controls.layer.source().endswith("2021-07-01.tif")
     wait_until_idle(compare)
+    assert compare.controls.layer.source().endswith("2021-07-01.tif")
+
+    compare.lakes.tabs.setCurrentIndex(0)
+    compare.controls.layer_box.setLayer(layers["Water frequency"])
+    host.canvas.setExtent(scene.extent())
+    QTest.mouseClick(host.canvas.viewport(), LEFT)
+    wait_until_idle(compare)
+    assert (chart.isVisible(), chart.title) == (True, "Lake 1: grew")
+    assert compare.controls.layer.name() == "2021-07-01"
 
 
 def test_any_lake_is_found_in_the_table(tmp_path):

@@ -7,17 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsMapLayer, QgsProject, QgsRasterLayer, QgsReferencedRectangle
+from qgis import utils
+from qgis.core import QgsMapLayer, QgsRasterLayer, QgsReferencedRectangle
 from qgis.PyQt.QtCore import QSize, Qt, pyqtSignal
 from qgis.PyQt.QtGui import QIcon, QPixmap
 from qgis.PyQt.QtWidgets import QListWidget, QListWidgetItem
 
 from ...core.base.errors import FinescaleError
 from ...core.jobs.fetch import SearchResult
-from ...processing_provider.styling import style_true_colour
 from ...resources import tr
 from ..common.dock import Dock, Location
 from ..common.message_bar import show_message
+from ..common.scene_layers import load_scenes
 from ..common.tasks import Step
 from ..common.widgets import hbox, plain_label, push_button
 from .inputs import FetchInputs, Query
@@ -30,7 +31,7 @@ _TICKED, _UNTICKED = Qt.CheckState.Checked, Qt.CheckState.Unchecked
 class FetchDock(Dock):
     """Lists an area's dates with thumbnails and cloud cover, and fetches the ticked ones."""
 
-    area = Qt.DockWidgetArea.LeftDockWidgetArea
+    area = Qt.DockWidgetArea.RightDockWidgetArea
     sceneLoaded = pyqtSignal(object)  # noqa: N815
     """The `Location` of the latest scene that was fetched."""
 
@@ -140,29 +141,25 @@ class FetchDock(Dock):
         self.fetch_button.setText(text.format(count=len(ticked), size=megabytes))
         self.fetch_button.setEnabled(bool(ticked) and not self.task.is_busy)
         self.all_button.setEnabled(bool(listed))
+        self.all_button.setText(
+            tr("Tick None") if ticked and len(ticked) == len(listed) else tr("Tick All")
+        )
 
     def _load(self, days: list[str], results: dict[str, Any], _: list[QgsMapLayer]) -> None:
         folder = Path(results["OUTPUT_FOLDER"])
-        files = [file for day in sorted(days) if (file := folder / f"{day}.tif").is_file()]
-        layers = [_layer(file) for file in files[-_MAX_LOADED:]]
-        text = tr("Scenes in {folder}: {count}. Added to the map: the latest {loaded}.")
-        show_message(text.format(folder=folder, count=len(files), loaded=len(layers)))
-        box = QgsReferencedRectangle(layers[-1].extent(), layers[-1].crs())
-        self.sceneLoaded.emit(Location(box, layers[-1]))
+        files = {day: folder / f"{day}.tif" for day in sorted(days)}
+        found = [(day, str(file)) for day, file in files.items() if file.is_file()]
+        load_scenes(self.engine, dict(found[-_MAX_LOADED:]), self._open_in_compare, on_top=True)
+        text = tr("Scenes in {folder}: {count}.").format(folder=folder, count=len(found))
+        show_message(text)
+
+    def _open_in_compare(self, layer: QgsRasterLayer) -> None:
+        # Processing loads its results above the active layer, where the scene cannot hide them.
+        utils.iface.setActiveLayer(layer)
+        self.sceneLoaded.emit(Location(QgsReferencedRectangle(layer.extent(), layer.crs()), layer))
 
 
 def _caption(row: dict[str, Any]) -> str:
     cloud = tr("cloud unknown") if row["cloud"] is None else tr("{cloud:.0f} % cloud").format(**row)
     part = tr(", covers {coverage:.0f} %").format(**row) if row["coverage"] < 99.5 else ""
     return f"{row['date']}   {row['satellite']}\n{cloud}{part}"
-
-
-def _layer(file: Path) -> QgsMapLayer:
-    """Return the project's layer of a file, which is added in true colour if there is none."""
-    project = QgsProject.instance()
-    for layer in project.mapLayers().values():
-        if layer.source() == str(file):
-            return layer
-    layer = QgsRasterLayer(str(file), file.stem)
-    style_true_colour(layer)
-    return project.addMapLayer(layer)

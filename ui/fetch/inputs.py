@@ -51,6 +51,7 @@ class FetchInputs(QWidget):
         self.area_box = shrinkable(QgsMapLayerComboBox())
         self.area_box.setFilters(Qgis.LayerFilter.PolygonLayer)
         self.area_box.setAllowEmptyLayer(True, tr("The map's extent"))
+        self.area_box.setCurrentIndex(0)
         self.area_box.setToolTip(tr("Of a layer, the selected polygons count, or else all"))
         self.collection_box = shrinkable(QComboBox())
         titles = [(key, tr(preset.title)) for key, preset in PRESETS.items()]

@@ -9,7 +9,7 @@ from typing import Any
 
 from qgis.gui import QgsDoubleSpinBox
 from qgis.PyQt.QtCore import pyqtSignal
-from qgis.PyQt.QtWidgets import QCheckBox, QComboBox, QLabel, QWidget
+from qgis.PyQt.QtWidgets import QCheckBox, QComboBox, QLabel, QTabBar, QWidget
 
 from ....bridge.request_queue import EngineQueue
 from ....core.jobs.lakes import AUTO, DetectLakes
@@ -38,13 +38,17 @@ from ..panes.pane import Pane
 from .doubtful import DoubtfulLakes
 from .histogram import Histogram
 from .outlines import Outlines
+from .picker import LakePicker, change_layers
 from .series import SeriesChart
+
+_DETECT, _OVER_TIME = range(2)
 
 
 class LakesPanel(QWidget):
     """The settings of detectlakes with a button that runs it, a histogram, and the doubtful lakes.
 
     Moving the threshold switches from the water model to near infrared, as THRESHOLD does.
+    A second tab has the areas over time of a lake from `lakechange`.
     It emits `changed` when the outlines need an update.
     """
 
@@ -109,8 +113,17 @@ class LakesPanel(QWidget):
             bands.addWidget(box, 1)
         first = hbox((self.histogram, 3), (self.doubtful, 1), spacing=3)
         last = hbox((self.status, 1), self.confidence_box, self.detect_button)
-        self.series = SeriesChart([pane.canvas for pane in area.panes], controls.layer_box)
-        vbox(first, FieldGrid(fields), bands, last, self.series, parent=self, spacing=3)
+        self._detection, self.series, self.tabs = QWidget(), SeriesChart(), QTabBar()
+        vbox(first, FieldGrid(fields), bands, last, parent=self._detection, spacing=3)
+        vbox(self.tabs, self._detection, self.series, parent=self, spacing=3)
+        panes = [pane.canvas for pane in area.panes]
+        self._picker = LakePicker(self.series, panes, view_sync, controls.layer_box, engine)
+        self._picker.picked.connect(partial(self.tabs.setCurrentIndex, _OVER_TIME))
+        self.tabs.currentChanged.connect(self._show_tab)
+        self.tabs.addTab(tr("Detect"))
+        self.tabs.addTab(tr("Over Time"))
+        self.tabs.hide()
+        self._offer_series()
         self.histogram.dragged.connect(self.threshold_box.setValue)
         self.threshold_box.valueChanged.connect(self._set_threshold)
         for box in self._band_boxes.values():
@@ -153,7 +166,7 @@ class LakesPanel(QWidget):
 
     def set_view(self, view: View | None) -> None:
         """Outline the lakes in `view`, fetching the histogram if needed. None clears them."""
-        self.series.refresh()
+        self._offer_series()
         if view is not None and not self.isHidden():
             self._request_histogram(view)
         else:
@@ -176,6 +189,20 @@ class LakesPanel(QWidget):
         self.swir_box.setEnabled(index in (AUTO, "mndwi"))
         self.threshold_box.setEnabled(found is not None and bool(found.edges))
         self.detect_button.setEnabled(found is not None and not self._task.is_busy)
+
+    def _offer_series(self) -> None:
+        """Show the tabs only while there is a layer of changes, and turn to its chart when new."""
+        has_changes = bool(change_layers())
+        if has_changes == self.tabs.isHidden():
+            self.tabs.setVisible(has_changes)
+            self.tabs.setCurrentIndex(_OVER_TIME if has_changes else _DETECT)
+        self._picker.refresh()
+
+    def _show_tab(self, index: int) -> None:
+        """Show one part at a time, since both would leave a laptop no room for the panes."""
+        self._detection.setVisible(index == _DETECT)
+        self.series.setVisible(index == _OVER_TIME)
+        self._picker.refresh()
 
     @property
     def _method(self) -> dict[str, Any]:

@@ -3,31 +3,16 @@
 from __future__ import annotations
 
 import datetime
-import json
 import os
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from qgis.core import (
-    QgsCoordinateTransform,
-    QgsCsException,
-    QgsFeatureRequest,
-    QgsProject,
-    QgsRasterLayer,
-    QgsRectangle,
-    QgsVectorLayer,
-)
-from qgis.gui import QgsMapCanvas, QgsMapLayerComboBox
-from qgis.PyQt.QtCore import QEvent, QObject, QPoint, QPointF, QRectF, Qt
+from qgis.PyQt.QtCore import QPointF, QRectF, Qt, pyqtSignal
 from qgis.PyQt.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent
-from qgis.PyQt.QtWidgets import QApplication, QWidget
+from qgis.PyQt.QtWidgets import QWidget
 
-from ....core.jobs.change import SCENES_PROPERTY, SERIES_PROPERTY
 from ....resources import tr
 from ...common.charts import COLOURS, Axis
-from ...common.message_bar import show_warning
 
-_REACH_PIXELS = 3
 _MARGIN = 10
 
 
@@ -71,65 +56,30 @@ def read_series(path: str, lake_id: int) -> list[Observation]:
 
 
 class SeriesChart(QWidget):
-    """Draws the lake that is clicked in one of `canvases`; a click on a date shows that scene.
+    """Draws a lake's areas over time. A click or an arrow key chooses a date."""
 
-    It is hidden while the project has no layer from `lakechange`.
-    """
+    dateChosen = pyqtSignal(str)  # noqa: N815
+    """The date, as YYYY-MM-DD."""
 
-    def __init__(self, canvases: Sequence[QgsMapCanvas], layer_box: QgsMapLayerComboBox) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.observations: list[Observation] = []
-        self.title, self._layer_box = "", layer_box
-        self._scenes: dict[str, str] = {}
-        self._chosen, self._pressed = -1, QPoint()
-        self._canvases = {canvas.viewport(): canvas for canvas in canvases}
-        for viewport in self._canvases:
-            viewport.installEventFilter(self)
+        self.title, self._chosen = "", -1
         self.setFixedHeight(7 * self.fontMetrics().height())
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setAccessibleName(tr("A lake's area over time"))
         self.setToolTip(tr("Click a date, or use the arrow keys, to see its scene."))
-        self.hide()
 
-    def refresh(self) -> None:
-        """Show the chart only if there is a layer of changes."""
-        self.setVisible(bool(_change_layers()))
-
-    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        """Pick a lake on a click in a pane, but not at the end of a drag."""
-        if event.type() == QEvent.Type.MouseButtonPress:
-            self._pressed = event.pos()
-        elif event.type() == QEvent.Type.MouseButtonRelease and self.parentWidget().isVisible():
-            moved = (event.pos() - self._pressed).manhattanLength()
-            if moved < QApplication.startDragDistance():
-                self._pick(self._canvases[watched], event.pos())
-        return False
-
-    def _pick(self, canvas: QgsMapCanvas, position: QPoint) -> None:
-        self.refresh()
-        reach = 2 * _REACH_PIXELS * canvas.mapUnitsPerPixel()
-        centre = canvas.getCoordinateTransform().toMapCoordinates(position)
-        box, crs = QgsRectangle.fromCenterAndSize(centre, reach, reach), QgsProject.instance().crs()
-        for layer in _change_layers():
-            try:
-                transform = QgsCoordinateTransform(crs, layer.crs(), QgsProject.instance())
-                request = QgsFeatureRequest(transform.transformBoundingBox(box))
-            except QgsCsException:
-                continue
-            request.setFlags(QgsFeatureRequest.Flag.ExactIntersect).setLimit(1)
-            for lake in layer.getFeatures(request):
-                self._show(layer, int(lake["lake_id"]), str(lake["change"]))
-                return
-
-    def _show(self, layer: QgsVectorLayer, lake_id: int, change: str) -> None:
-        self._scenes, self._chosen = json.loads(layer.customProperty(SCENES_PROPERTY, "{}")), -1
-        self.title = tr("Lake {number}: {change}").format(number=lake_id, change=tr(change))
-        try:
-            self.observations = read_series(layer.customProperty(SERIES_PROPERTY), lake_id)
-        except (OSError, ValueError):
-            self.observations = []
-            self.title = tr("The table of areas is gone or was edited; run Lake change again.")
+    def show_lake(self, title: str, observations: list[Observation]) -> None:
+        """Draw `observations` under `title`, with no date chosen. If empty, only the title."""
+        self.title, self.observations, self._chosen = title, observations, -1
         self.update()
+
+    def choose(self, index: int) -> None:
+        """Mark one of `observations`, and emit `dateChosen`."""
+        self._chosen = index
+        self.update()
+        self.dateChosen.emit(str(self.observations[index].date))
 
     def axes(self) -> tuple[Axis, Axis]:
         """Return the maps from years and from hectares to pixels on screen."""
@@ -139,34 +89,19 @@ class SeriesChart(QWidget):
         return across, Axis(0, top or 1, self.height() - line - 4, line + 6)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        """Show the scene of the date nearest to the pointer."""
+        """Choose the date nearest to the pointer."""
         if self.observations:
             year = self.axes()[0].value(event.pos().x())
             distances = [abs(observation.year - year) for observation in self.observations]
-            self._choose(distances.index(min(distances)))
+            self.choose(distances.index(min(distances)))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         """Step through the dates with the arrow keys."""
         step = {Qt.Key.Key_Left: -1, Qt.Key.Key_Right: 1}.get(event.key())
         if step and self.observations:
-            self._choose(min(max(self._chosen + step, 0), len(self.observations) - 1))
+            self.choose(min(max(self._chosen + step, 0), len(self.observations) - 1))
         else:
             super().keyPressEvent(event)
-
-    def _choose(self, number: int) -> None:
-        self._chosen, date = number, self.observations[number].date.isoformat()
-        self.update()
-        source, project = self._scenes.get(date, ""), QgsProject.instance()
-        rasters = (
-            each for each in project.mapLayers().values() if isinstance(each, QgsRasterLayer)
-        )
-        loaded = [each for each in rasters if os.path.normpath(each.source()) == source]
-        layer = loaded[0] if loaded else QgsRasterLayer(source, date)
-        if layer.isValid():
-            self._layer_box.setLayer(layer if loaded else project.addMapLayer(layer))
-        else:
-            text = tr("QGIS cannot open the scene of {date}; if it is a product, import it first.")
-            show_warning(text.format(date=date))
 
     def paintEvent(self, event: QPaintEvent) -> None:
         """Draw each date's area with its error, or say what to click."""
@@ -175,12 +110,14 @@ class SeriesChart(QWidget):
         painter.setPen(self.palette().text().color())
         if not self.observations:
             flags = int(Qt.AlignmentFlag.AlignCenter) | int(Qt.TextFlag.TextWordWrap)
-            painter.drawText(self.rect(), flags, self.title or tr("Click a lake to see its areas."))
+            hint = tr("Click a lake, in the map or in a pane, to see its area over time.")
+            painter.drawText(self.rect(), flags, self.title or hint)
             return
         across, up = self.axes()
         heading = tr("{lake}; area in ha").format(lake=self.title)
         if self._chosen >= 0:
-            heading += f"; {self.observations[self._chosen].date}"
+            date, area, error = self.observations[self._chosen]
+            heading = f"{self.title}; {date}: {area:,.2f} ± {error:,.2f} ha"
         painter.drawText(QPointF(across.start, line), heading)
         painter.drawLine(QPointF(across.start, up.start), QPointF(across.end, up.start))
         for year in filter(float.is_integer, map(float, across.ticks(6 * line))):
@@ -197,9 +134,3 @@ class SeriesChart(QWidget):
             ends = max(seen.area - seen.error, 0), seen.area + seen.error
             painter.drawLine(*(QPointF(x, up.pixel(end)) for end in ends))
             painter.drawEllipse(QPointF(x, up.pixel(seen.area)), 2.5, 2.5)
-
-
-def _change_layers() -> list[QgsVectorLayer]:
-    """Return the project's layers of changes that have a table of areas, the topmost first."""
-    layers = QgsProject.instance().layerTreeRoot().layerOrder()
-    return [layer for layer in layers if layer.customProperty(SERIES_PROPERTY)]
