@@ -22,12 +22,14 @@ def count_flops(forward: Callable[[], object]) -> int:
     # It takes long to import, and most callers of this module only run scans.
     from torch.utils.flop_counter import FlopCounterMode
 
-    cpu_attention = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu  # noqa: SLF001
+    cpu_attention = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
     counter = FlopCounterMode(display=False, custom_mapping={cpu_attention: _attention_flops})
     added: list[int] = []
     token = _added.set(added)
     try:
         with torch.no_grad(), counter:
+            # Its hooks, which only attribute counts to modules, fail on one that returns weights.
+            counter.mod_tracker.__exit__()
             forward()
     finally:
         _added.reset(token)
