@@ -828,6 +828,7 @@ def experiment(
             "attention",
             "block_size",
             "corrupted",
+            "residual",
         ]
     ]
     | Literal[
@@ -841,6 +842,7 @@ def experiment(
         "attention",
         "block_size",
         "corrupted",
+        "residual",
     ]
     | None = None,
     lpips: Literal["auto", "all", "none"] = "auto",
@@ -909,8 +911,9 @@ def experiment(
         recipe: Recipe. One recipe for all the networks that start from scratch. By default each has
             its paper's.
         ablations: Ablations. Each trains further networks that differ in one part. gam is added to
-            vdsr, edsr and srgan; gam, ghost and acon are left out of msrb's discriminator. The
-            others are of simsr: its parts, other block sizes, and corrupted labels.
+            vdsr, edsr and srgan; gam, ghost and acon are left out of msrb's discriminator. residual
+            gives a network as published, without the residual over bicubic. The others are of
+            simsr: its parts, other block sizes, and corrupted labels.
         lpips: LPIPS. It is slow, needs the extra 'research' and downloads VGG16 once. auto measures
             it on a sample of the test images if it can, unless the perceptual features are none.
         feedback: Receives progress and messages, and can cancel the job.

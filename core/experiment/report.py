@@ -24,6 +24,7 @@ from .pictures import PictureStudy
 from .results import Results
 from .study import ACROSS, TRANSFER, WITHIN
 
+_MAX_NAMED = 5
 _PHRASES = {
     WITHIN: "Within one sensor",
     ACROSS: "Trained across sensors",
@@ -51,7 +52,7 @@ def list_findings(results: Results) -> list[str]:
 
 
 def list_warnings(results: Results) -> list[str]:
-    """Return sentences on networks that diverged, strata too small to test, and missing schemes.
+    """Return sentences on networks that did not learn, strata too small to test, and more.
 
     A scheme is a way to classify tiles, such as "ndvi_class"; its strata are classes such as "Q1".
     """
@@ -61,13 +62,19 @@ def list_warnings(results: Results) -> list[str]:
             f"Training diverged for {'; '.join(diverged)}, so the best weights from before are "
             "scored; set a lower RATE."
         )
+    if idle := [r.trial.title for r in results.records if not (r.run.best.step or r.diverged)]:
+        warnings.append(
+            f"Training did not improve on the starting weights of {'; '.join(idle[:_MAX_NAMED])}"
+            f"{' and others' if len(idle) > _MAX_NAMED else ''}, so those are scored; train for "
+            "longer."
+        )
     for scheme in study.schemes:
         evaluations = results.evaluations.get(scheme)
         tested = evaluations[WITHIN].scored_tiles.strata(scheme) if evaluations else {}
         names = sorted_classes(study.tiles.fields[scheme])
         if few := [name for name in names if len(tested.get(name, ())) < MIN_TILES_PER_CLASS]:
             warnings.append(
-                f"In {_lower(scheme)}, there are under {MIN_TILES_PER_CLASS} test {study.unit}s of "
+                f"By {_lower(scheme)}, there are under {MIN_TILES_PER_CLASS} test {study.unit}s of "
                 f"{join_with_and(few, 8)}: too few to compare."
             )
     return [*warnings, *study.notes]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ..base.errors import FinescaleError
 from ..io.reports.formatting import join_with_and
 from ..jobs.superres import SHIPPED_MODELS
-from ..jobs.training import SIMSR_PARTS, Experiment
+from ..jobs.training import Experiment
 from ..training import choices
 from ..training.fit.recipes import Recipe
 from ..training.formatting import DISCRIMINATOR_PARTS
@@ -64,8 +64,9 @@ def plan_variants(job: Experiment) -> list[Variant]:
     if unused:
         raise FinescaleError(
             f"No network here has {join_with_and(sorted(unused))} to ablate. gam needs vdsr, edsr, "
-            "srgan or the recipe forest, as of msrb; ghost and acon need that recipe; the others "
-            "need simsr. Change ARCHITECTURES or ABLATIONS."
+            "srgan or the recipe forest, as of msrb; ghost and acon need that recipe; residual "
+            "needs any but fast, vdsr and simsr; the others need simsr. Change ARCHITECTURES or "
+            "ABLATIONS."
         )
     return variants
 
@@ -90,7 +91,7 @@ def _ablations(whole: Variant, asked: Sequence[str]) -> Iterator[tuple[str, Vari
     for name in asked:
         if name == "gam" and name in whole.settings:
             yield name, with_setting("with GAM", name, True)
-        elif name in SIMSR_PARTS and f"no_{name}" in whole.settings:
+        elif f"no_{name}" in whole.settings or (name == "residual" and name in whole.settings):
             yield name, with_setting(f"without {name}", f"no_{name}", True)
         elif name in _SWEEPS and name in whole.settings:
             wording, values = _SWEEPS[name]

@@ -61,6 +61,8 @@ def evaluate_pictures(job: Evaluate, feedback: Feedback) -> EvaluateResult:
     lpips = load_lpips(job.features_file, feedback) if job.lpips else None
 
     pictures = collect_pictures(paired, scale or 1, feedback, (0.0, 0.1))
+    # A model of one band takes each colour in turn.
+    pictures = pictures.for_model(model.spec.bands) if model and model.spec.bands > 1 else pictures
     unseen = _unseen(pictures, job.model_file)
     warnings = [*pictures.warnings]
     if missing := len(listed) - len(paired):

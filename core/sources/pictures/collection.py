@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +42,7 @@ class PictureCollection:
     groups: NDArray[np.int64]
     """A number that each shares with its copies."""
     band_count: int
-    """1 if all are grey, else 3."""
+    """How many bands they are read with; by default 1 if all are grey, and else 3."""
     warnings: list[str]
     """Sentences on the files that were left out."""
 
@@ -53,6 +53,10 @@ class PictureCollection:
     def classes(self) -> NDArray[Any]:
         """Each picture's class, or None."""
         return np.array([file.class_name for file in self.files], object)
+
+    def for_model(self, bands: int) -> PictureCollection:
+        """Return the pictures in grey or in colour, if a model takes just 1 or 3 `bands`."""
+        return replace(self, band_count=bands) if bands in (1, 3) else self
 
     def unseen(self, seen: Sequence[str]) -> NDArray[np.bool_]:
         """Return which pictures have none of the hashes `seen`, and are no copy of one that has."""

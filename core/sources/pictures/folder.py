@@ -11,9 +11,11 @@ from ...base.errors import FinescaleError
 from ...jobs.values import RasterInput
 from ..products.discovery import scenes_in
 from ..reader import open_raster
-from .picture import MAX_PIXELS
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
+MAX_PIXELS = 50_000_000
+"""Of one picture, which is decoded whole."""
+
+_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
 _HIDDEN = (".", "__MACOSX")
 _PROBES = 9
 
@@ -71,7 +73,7 @@ def _walk(folder: Path, parts: tuple[str, ...], above: set[str]) -> Iterator[tup
     for entry in entries:
         if entry.is_dir():
             yield from _walk(Path(entry), (*parts, entry.name), above | {real})
-        elif entry.name.lower().endswith(SUFFIXES) and entry.is_file():
+        elif entry.name.lower().endswith(_SUFFIXES) and entry.is_file():
             yield (*parts, entry.name)
 
 
@@ -85,7 +87,7 @@ def _probe(sources: Sequence[str], strict: bool) -> list[bool]:
                 is_plain = raster.encoding.dtype == "uint8" and bands in (1, 3)
         except (FinescaleError, OSError):
             continue
-        is_plain &= source.lower().endswith(SUFFIXES) and grid.height * grid.width <= MAX_PIXELS
+        is_plain &= source.lower().endswith(_SUFFIXES) and grid.height * grid.width <= MAX_PIXELS
         is_placed = grid.crs or grid.transform is not None or grid.gcps or grid.rpcs
         votes.append(not is_placed and (is_plain or not strict))
     return votes

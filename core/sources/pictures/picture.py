@@ -16,9 +16,9 @@ from ...raster.encoding import Encoding
 from ...raster.grid import Grid
 from ...raster.patch import Patch
 from ...raster.windows import Window
+from .folder import MAX_PIXELS
 
 DATA_RANGE = 255.0
-MAX_PIXELS = 50_000_000
 
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 _COLOURS = tuple(Band(name, name, role=name) for name in ("red", "green", "blue"))

@@ -80,11 +80,12 @@ class PictureInputs:
         test_paths = {file.path.absolute() for file in tests}
         files = [file for file in files if file.path.absolute() not in test_paths]
         pictures = collect_pictures([*files, *tests], self.scale, feedback, (0.0, 0.02))
-        self.pictures = replace(pictures, band_count=3) if needed_bands == 3 else pictures
+        self.pictures = pictures.for_model(needed_bands)
         is_test = np.array([file.path.absolute() in test_paths for file in pictures.files])
         self.parts = split_pictures(pictures, job.seed, is_test if job.test else None)
         self._order: Sequence[int] = range(self.pictures.band_count)
         self.first = RasterPair(*self.read_pair(0), self.scale)
+        self.first.coarse.label = self.fine[0].label
 
     def keep_bands(self, order: Sequence[int]) -> None:
         """Cut `first` to the band indices `order` now, and give later chips the same bands."""

@@ -208,6 +208,8 @@ def test_ablations_go_to_the_networks_that_have_the_part():
         *({"block_size": size} for size in (4, 16, 32, 64)),
         *({"corrupted": share} for share in (5, 10, 20)),
     ]
+    published = variants("edsr", "residual", width=8, blocks=1)["edsr without residual"]
+    assert not new_network("edsr", 2, 3, published.settings, 0).settings.get("residual")
     with pytest.raises(FinescaleError, match="No network here has ghost"):
         variants(["msrb", "fast"], "ghost", recipe="pixel")
 

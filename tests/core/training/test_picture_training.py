@@ -104,6 +104,8 @@ def test_a_model_is_never_scored_on_the_pictures_that_it_has_seen(folder, tmp_pa
     scored = finescale.evaluate([], folder, model_file=model, feedback=feedback)
     assert (scored.psnr, scored.gain_db) == pytest.approx((trained.psnr, trained.gain_db))
     assert feedback.warnings == ["Left out 25 pictures that the model was trained on."]
+    grey = save(picture(40).convert("L"), tmp_path / "grey" / "a.png").parent
+    assert finescale.evaluate([], grey, model_file=model).psnr > 15
     seen = [sets_by_hash(inputs_of(folder, seed=seed)) for seed in (0, 1)]
     count = sum(seen[0][key] == seen[1][key] == TEST for key in seen[0])
     tuned = tmp_path / "tuned.safetensors"
