@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-import numpy as np
+from typing import Any
 
-from .base import Raster
+import numpy as np
+from numpy.typing import NDArray
+
+from .base import Band, Raster
 from .encoding import Encoding
 
 _MAX_NEGATIVE_SHARE = 0.5
@@ -18,8 +21,7 @@ def band_floor(raster: Raster, index: int) -> float:
 
     That is zero reflectance where it is known, and else zero in the band's own unit. There is no
     bound if the data type already sets it, or if the band holds a signed quantity: one that is not
-    reflected light, and has negative values in the raster's sample. Nor is there one if the band
-    is not known to be reflected light and is mostly zero, as a bound would raise its mean.
+    reflected light, and has negative values in the raster's sample.
     """
     band, encoding = raster.bands[index], raster.encoding
     gain, offset = band.reflectance or (band.scale, band.offset)
@@ -28,12 +30,29 @@ def band_floor(raster: Raster, index: int) -> float:
     zero = _stored_at_least(-offset / gain, encoding)
     if not encoding.limits[0] < zero < encoding.limits[1]:
         return -np.inf
-    is_light = band.reflectance or (band.role and not band.role.startswith("lwir"))
-    pixels = np.concatenate([patch.values[index][patch.mask[index]] for patch in raster.sample])
-    if not is_light and np.count_nonzero(pixels == zero) > _MAX_ZERO_SHARE * pixels.size:
-        return -np.inf
-    allowed = _MAX_NEGATIVE_SHARE * pixels.size if is_light else 0
+    pixels = _sampled(raster, index)
+    allowed = _MAX_NEGATIVE_SHARE * pixels.size if _is_light(band) else 0
     return zero if np.count_nonzero(pixels < zero) <= allowed else -np.inf
+
+
+def is_sparse(raster: Raster, index: int) -> bool:
+    """Return whether a band is mostly at its `band_floor`, and not known to be reflected light.
+
+    Such a band, of rainfall or counts, keeps both its floor and its mean only if each pixel's
+    block keeps its own mean.
+    """
+    if _is_light(raster.bands[index]) or (floor := band_floor(raster, index)) == -np.inf:
+        return False
+    pixels = _sampled(raster, index)
+    return bool(np.count_nonzero(pixels == floor) > _MAX_ZERO_SHARE * pixels.size)
+
+
+def _is_light(band: Band) -> bool:
+    return bool(band.reflectance or (band.role and not band.role.startswith("lwir")))
+
+
+def _sampled(raster: Raster, index: int) -> NDArray[Any]:
+    return np.concatenate([patch.values[index][patch.mask[index]] for patch in raster.sample])
 
 
 def _stored_at_least(value: float, encoding: Encoding) -> float:

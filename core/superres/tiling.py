@@ -16,7 +16,7 @@ from ..models.model import Model, Predictor, Tile
 from ..models.spec import OverlappingTiles
 from ..raster.base import Raster
 from ..raster.block_means import Limits, clip_keeping_means, conserve_block_means, cropped_limits
-from ..raster.floors import band_floor
+from ..raster.floors import band_floor, is_sparse
 from ..raster.gaps import fill_gaps
 from ..raster.interpolation import CUBIC_RADIUS, area_taps, enlarge
 from ..raster.patch import Patch, repeat_pixels
@@ -34,7 +34,8 @@ class Tiler:
     """Enlarges `bands` of `source` by `scale`, giving `model` tiles of up to `tile` pixels a side.
 
     Where the model's own scale is smaller, its result is resampled the rest of the way. With
-    `conserve`, each input pixel's block averages back to it.
+    `conserve`, each input pixel's block averages back to it, as it always does in a band
+    that `is_sparse`.
     """
 
     def __init__(
@@ -50,9 +51,9 @@ class Tiler:
         self._source, self._bands, self._model, self._scale = source, list(bands), model, scale
         self._feedback, self._conserve, self._tile = feedback, conserve, tile
         self._taps = None if model.spec.scale == scale else area_taps(model.spec.scale, scale)
-        self._margin = (self._taps is not None) + CUBIC_RADIUS * conserve
         self._predictors: dict[tuple[int, ...], Predictor] = {}
         self._floor = cache(partial(band_floor, source))
+        self._is_sparse = cache(partial(is_sparse, source))
         self._lock = threading.Lock()
         self._blender = None
         if isinstance(model.spec.tiling, OverlappingTiles):
@@ -91,7 +92,9 @@ class Tiler:
     def _read_tile(self, window: Window, context: list[int], channels: list[int]) -> Patch:
         """Give the model the bands `context`, and return those at `channels` among them."""
         self._feedback.check()
-        outer, encoding = self._with_halo(window), self._source.encoding
+        conserved = [self._is_conserved(band) for band in context]
+        margin = (self._taps is not None) + CUBIC_RADIUS * any(conserved)
+        outer, encoding = self._with_halo(window, margin), self._source.encoding
         wide = outer.buffered(self._model.statistics_radius).intersection(self._source.grid.window)
         around = self._source.read(wide, context)
         patch = around.crop(outer.relative_to(wide))
@@ -102,8 +105,8 @@ class Tiler:
         values = patch.values.astype(encoding.float_type)
         if patch.valid is not None:
             values = fill_gaps(values, patch.valid)
-        inner = window.buffered(self._margin).intersection(outer)
-        is_final = not self._margin
+        inner = window.buffered(margin).intersection(outer)
+        is_final = not margin
         predict = self._predictor(context)
         floors = list(map(self._floor, context)) if self._model.estimates_input else []
         tile = Tile(
@@ -115,7 +118,8 @@ class Tiler:
         kept = window.relative_to(inner).finer(self._scale)
         for channel, estimate, out in zip(channels, predict(tile, channels), stored):
             limits = cropped_limits(tile.limits(channel), window.relative_to(outer))
-            self._store(self._resampled(estimate, tile, channel)[kept.slices], limits, out)
+            resampled = self._resampled(estimate, tile, channel, conserved[channel])
+            self._store(resampled[kept.slices], limits, out)
         return with_fill_of(coarse, stored)
 
     def _predictor(self, bands: list[int]) -> Predictor:
@@ -128,18 +132,23 @@ class Tiler:
                 self._predictors[key] = partial(blender.blend, predict) if blender else predict
             return self._predictors[key]
 
-    def _with_halo(self, window: Window) -> Window:
+    def _is_conserved(self, band: int) -> bool:
+        return self._conserve or (self._model.estimates_input and self._is_sparse(band))
+
+    def _with_halo(self, window: Window, margin: int) -> Window:
         bounds = self._source.grid.window
-        outer = window.buffered(self._model.spec.tiling.halo + self._margin).intersection(bounds)
+        outer = window.buffered(self._model.spec.tiling.halo + margin).intersection(bounds)
         while outer.height * outer.width < _MIN_TILE_AREA and outer != bounds:
             outer = outer.buffered(16).intersection(bounds)
         return outer
 
-    def _resampled(self, estimate: NDArray[Any], tile: Tile, channel: int) -> NDArray[Any]:
+    def _resampled(
+        self, estimate: NDArray[Any], tile: Tile, channel: int, conserve: bool
+    ) -> NDArray[Any]:
         """Bring the model's estimate to the scale asked for, and conserve it if asked."""
         if self._taps is not None:
             estimate = enlarge(estimate, self._taps, self._model.spec.scale)
-        if self._conserve:
+        if conserve:
             inner = Patch(tile.values, tile.valid).crop(tile.inner)
             conserve_block_means(estimate, inner.values[channel], inner.mask[channel], self._scale)
         return estimate
