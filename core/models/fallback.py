@@ -21,10 +21,13 @@ _GAUSSIAN_TAIL = 0.39
 
 # Each pair holds the knots of a piecewise linear function. They were fitted to the training imagery
 # and to synthetic surfaces, so that no weight falls on imagery of MTF 0.2 or more.
-_WEIGHT_BY_SHARPNESS = (1.0, 1.8, 2.15), (0.0, 0.2, 1.0)
-_SHARPNESS_PENALTY_BY_TAIL = (0.43, 0.5), (0.5, 0.0)
+_WEIGHT_BY_SHARPNESS = (1.0, 2.05, 2.35), (0.0, 0.25, 1.0)
+_SHARPNESS_PENALTY_BY_TAIL = (0.41, 0.48), (0.4, 0.0)
 """A field without edges is more likely smooth by nature than blurred."""
 _WEIGHT_BY_SLOPE = (0.6, 0.78, 1.6, 1.9), (1.0, 0.3, 0.3, 0.0)
+_WEIGHT_BY_TAIL, _WEIGHT_BY_LOW_SLOPE = ((0.41, 0.43), (0.3, 1.0)), ((0.18, 0.27), (0.3, 1.0))
+"""The larger counts. A field with neither edges nor large features is smoothed noise."""
+_WEIGHT_BY_CURVATURE = (0.02, 0.1), (0.0, 1.0)
 _X2_WEIGHT_BY_SHARPNESS = (0.0, 1.5), (0.4, 1.0)
 _X2_WEIGHT_BY_SLOPE = (1.0, 1.35), (1.0, 0.3)
 """The x2 networks were trained on softened imagery too, and deblur less."""
@@ -36,17 +39,21 @@ def network_weights(
     """Return for each band the weight, from 0 to 1, of the network's result against interpolation.
 
     It falls if the finest detail is weaker than any sensor leaves it (`SceneStats.sharpnesses`), or
-    if variation grows with distance as on a surface of heights and no edges explain that. A band
-    that is too small or too flat to measure gets 1.
+    if variation grows with distance as on a surface of heights and no edges explain that, or on
+    smoothed noise, or on a plane. A band that is too small or too flat to measure gets 1.
     """
     slope_knots = _X2_WEIGHT_BY_SLOPE if scale == 2 else _WEIGHT_BY_SLOPE
     weights = np.empty(len(sharpnesses))
     for band, sharpness in enumerate(sharpnesses):
-        slope, tail = _slope_and_tail(sample, band)
+        slope, tail, curvature = _shape_statistics(sample, band)
         penalty = np.interp(tail, *_SHARPNESS_PENALTY_BY_TAIL)
         by_sharpness = weight_by_sharpness(sharpness - penalty, scale)
         by_slope = np.interp(slope - (tail - _GAUSSIAN_TAIL), *slope_knots)
-        weights[band] = np.nanmin([float(by_sharpness), by_slope, 1])
+        by_features = max(
+            np.interp(tail, *_WEIGHT_BY_TAIL), np.interp(slope, *_WEIGHT_BY_LOW_SLOPE)
+        )
+        by_curvature = np.interp(curvature, *_WEIGHT_BY_CURVATURE)
+        weights[band] = np.nanmin([float(by_sharpness), by_slope, by_features, by_curvature, 1])
     return weights
 
 
@@ -76,12 +83,13 @@ def blend_with_bicubic(
         yield estimate
 
 
-def _slope_and_tail(sample: Sample, band: int) -> tuple[float, float]:
-    """Return two statistics of a band's valid pixels, or NaN where they cannot be measured.
+def _shape_statistics(sample: Sample, band: int) -> tuple[float, float, float]:
+    """Return three statistics of a band's valid pixels, or NaN where they cannot be measured.
 
     The slope is that of the variogram of second differences from 2 to 4 pixels: the Hurst exponent,
     from 0 for white noise to 2 for a smooth surface. The tail weight is the log ratio of two means
-    of differences across both axes, the quadratic and the root. Edges raise it.
+    of differences across both axes, the quadratic and the root. Edges raise it. The curvature is
+    the size of second differences beside first ones, which is 0 on a plane.
     """
     step = -(-sum(len(values[band]) for values, _ in sample) // _MAX_LINES)
     images = [np.where(valid[band], values[band], np.float64("nan")) for values, valid in sample]
@@ -91,7 +99,9 @@ def _slope_and_tail(sample: Sample, band: int) -> tuple[float, float]:
         for lag in (2, 4)
     )
     crossed = [np.diff(image[1::step] - image[:-1:step], axis=1) for image in images]
-    return np.log2(far / near), np.log(_power_mean(crossed, 2) / _power_mean(crossed, 0.5))
+    tail = np.log(_power_mean(crossed, 2) / _power_mean(crossed, 0.5))
+    gradient = _power_mean([np.diff(line) for line in lines], 0.5)
+    return np.log2(far / near), tail, np.nan_to_num(near) / gradient
 
 
 def _power_mean(parts: list[NDArray[np.float64]], power: float) -> float:

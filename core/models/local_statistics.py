@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from ..raster.patch import Patch, repeat_pixels
 from ..raster.windows import Window
 from .detail import CELL, STENCIL_RADIUS, Detail, Map, at_pixels, moving_sum, ramp
 from .fallback import network_weights, weight_by_sharpness
+from .jpeg import jpeg_loss
 from .model import Tile
 from .normalisation import Preprocessor, Sample
 
@@ -19,18 +20,24 @@ _WIDE, _NARROW = (1,) * 9, (1, 2, 2, 2, 1)
 RADIUS = (len(_WIDE) // 2 + 1) * CELL + CELL // 2 + STENCIL_RADIUS
 """How many pixels away a value can affect the local statistics."""
 
-_SHARPER, _SOFTER = (0.1, 0.2), (-0.17, -0.32)
+_SHARPER, _SOFTER = (0.12, 0.22), (-0.17, -0.32)
 """The differences from the scene's sharpness over which a place's own fades in. Smaller ones come
 from what is on the ground. Too much deblurring costs more than too little, so they are unequal."""
+_CORRECTION_BY_SHARPNESS = (2.4, 2.6, 2.9, 3.18, 3.45), (0.0, 0.06, -0.05, 0.06, -0.07)
+"""The ground moves a measured sharpness by about 0.1. So it is drawn towards the nearer of the two
+common ones: 2.8 for a usual sensor, and 3.3 for a block average."""
 _ENOUGH_PIXELS = 100, 300
 _CONTRAST_POWER, _MIN_CONTRAST = 0.75, 0.1
 _REFERENCE_QUANTILE, _REFERENCE_TOLERANCE = 0.75, 0.25
-_CALM, _UNBLURRED = (0.45, 0.33), (2.87, 3.0)
+_CALM, _UNBLURRED = (0.43, 0.31), (2.87, 3.0)
 """The contrasts and sharpnesses over which a place comes to count as noise. A sensor's optics blur
 the ground, and not its noise."""
 _FAINT, _WHITE = (0.85, 0.7), (3.38, 3.5)
 """The same for stronger noise. White noise has a sharpness of 3.56."""
-_CALM_WINDOW = (1,) * 5
+_CALM_WINDOW, _ENOUGH_CALM = (1,) * 5, (80, 200)
+_COMPRESSED, _UNCOMPRESSED = (0.25, 0.4), 3.35
+"""The `jpeg_loss` over which imagery comes to be taken for compressed, and its sharpness then."""
+_BICUBIC_BY_LOSS = (0.25, 0.6), (0.0, 0.6)
 _TINY = 1e-3
 
 
@@ -41,27 +48,32 @@ class LocalMaps(NamedTuple):
     """For the network, as (3, rows, columns) over the tile's window: how much sharper than the
     scene each place is, its contrast as a share of the scene's, and a factor on the network's
     weight that falls where it is too soft for imagery. None if no band's sharpness is known."""
-    noise: Map
-    """How surely each inner pixel is calm ground that shows only noise, from 0 to 1."""
+    bicubic: Map
+    """The share of bicubic's result in each inner pixel: 1 on calm ground that shows only noise."""
 
 
 class LocalStatistics:
     """A scene's statistics, and how each place differs from them, for a network of `bands` bands.
 
-    The scene's are measured on the `reference_part` of its sample.
+    The scene's are measured on the main imagery of its sample. Compressed imagery is taken for
+    sharp, and partly interpolated.
     """
 
     def __init__(self, sample: Sample, bands: int, scale: int) -> None:
-        sample = reference_part(sample)
+        sample, loss = _reference_part(sample), jpeg_loss(sample)
         self.preprocess, self._scale = Preprocessor(sample, bands), scale
         sharpnesses = self.preprocess.stats.sharpnesses
         self.weights = network_weights(sample, sharpnesses, scale)
         """Each band's `network_weights`."""
         # A smooth band must not make the others pass for blurred.
-        shares = self.weights**2
-        self.preprocess.weigh_sharpness(shares)
-        shares *= np.isfinite(sharpnesses)
+        shares = self.weights**2 * np.isfinite(sharpnesses)
         self._shares = shares / (shares.sum() or 1)
+        self._compression = float(np.interp(loss, _COMPRESSED, (0, 1)))
+        self._least_share = float(np.interp(loss, *_BICUBIC_BY_LOSS))
+        self._sharpness = float(np.nan_to_num(sharpnesses) @ self._shares)
+        if shares.any():
+            likely = float(_likely_sharpness(self._sharpness))
+            self.preprocess.sharpness = likely + self._compression * max(_UNCOMPRESSED - likely, 0)
         self._fine_weights = np.exp(-np.nan_to_num(sharpnesses) / 2)
 
     def __call__(self, tile: Tile) -> LocalMaps:
@@ -77,21 +89,23 @@ class LocalStatistics:
         # Interpolation keeps a 0 exact, and not a 1.
         maps[2] = 1 - maps[2]
         inner = tile.inner.shifted(tile.window.top, tile.window.left)
-        return LocalMaps(maps, self._noise(detail, wide, window, inner))
+        return LocalMaps(maps, self._noise(detail, wide, window, inner).clip(self._least_share))
 
     def _maps(self, wide: Detail, narrow: Detail) -> tuple[Map, Map, Map]:
         """Return each cell's relative sharpness and contrast, and what its weight loses."""
         difference, scene = _sharpness(wide), self.preprocess.sharpness
         certainty = np.maximum(ramp(difference, *_SHARPER), ramp(difference, *_SOFTER))
-        sharper = _sharpness(narrow) * certainty * ramp(wide.pixels, *_ENOUGH_PIXELS)
-        contrast = ((narrow.gradient + 1) / (narrow.pixels + 1)).clip(_MIN_CONTRAST)
+        certainty *= ramp(wide.pixels, *_ENOUGH_PIXELS) * (1 - self._compression)
+        own = _likely_sharpness(self._sharpness + _sharpness(narrow)).astype(np.float32)
+        sharper = (own - scene) * certainty
+        contrast = _contrast(narrow).clip(_MIN_CONTRAST)
         usual = weight_by_sharpness(np.float32(scene), self._scale)
         lost = (usual - weight_by_sharpness(scene + sharper, self._scale)).clip(0) / (usual + _TINY)
         return sharper, contrast**_CONTRAST_POWER, lost.astype(np.float32)
 
     def _noise(self, detail: Detail, wide: Detail, window: Window, inner: Window) -> Map:
         """Return how surely each pixel of `inner` holds only noise. `detail` lies at `window`."""
-        scene, place = self.preprocess.sharpness, inner.relative_to(window).slices
+        scene, place = self._sharpness, inner.relative_to(window).slices
         gradient, count = (moving_sum(m, _CALM_WINDOW) for m in (detail.gradient, detail.pixels))
         contrast = (gradient + _TINY) / (count + _TINY)
         calm = ramp(contrast, *_CALM)
@@ -99,27 +113,28 @@ class LocalStatistics:
         if share.any():
             # Only calm pixels count, so that a shore does not hide the water's noise.
             sums = Detail(*(part * calm for part in detail)).in_cells(window).in_windows(_WIDE)
-            share = share * ramp(scene + at_pixels(_sharpness(sums), window, inner), *_UNBLURRED)
-        if (white := ramp(scene + _sharpness(wide), *_WHITE)).any():
-            share = np.maximum(
-                share, at_pixels(white, window, inner) * ramp(contrast[place], *_FAINT)
+            unblurred = ramp(scene + _sharpness(sums), *_UNBLURRED) * ramp(
+                sums.pixels, *_ENOUGH_CALM
             )
+            share = share * at_pixels(unblurred, window, inner)
+        white = ramp(scene + _sharpness(wide), *_WHITE) * ramp(_contrast(wide), *_FAINT)
+        if white.any():
+            faint = ramp(contrast[place], *_FAINT)
+            share = np.maximum(share, at_pixels(white, window, inner) * faint)
         return share
 
 
-def reference_part(sample: Sample) -> Sample:
+def _reference_part(sample: Sample) -> Sample:
     """Return the sample with only the places valid that are as sharp as its main, sharp imagery.
 
     That is nearly all of an ordinary scene, and one kind of imagery of a mosaic. Places count by
     their contrast, so that the noise of calm water does not pass for sharp imagery.
     """
-    units = mean_gradients(sample)
-    weights = (units > 0) / ((units > 0).sum() or 1)
     windows = [Window(0, 0, *values.shape[1:]) for values, _ in sample]
-    cells = [Detail.of(*block, units, weights).in_cells(w) for block, w in zip(sample, windows)]
+    cells = [detail.in_cells(window) for detail, window in zip(_details(sample), windows)]
     wide = [each.in_windows(_WIDE) for each in cells]
     sharpnesses = [_sharpness(each) for each in wide]
-    importance = [c.pixels * (w.gradient / (w.pixels + 1.0)) ** 3 for c, w in zip(cells, wide)]
+    importance = [c.pixels * _contrast(w).astype(float) ** 3 for c, w in zip(cells, wide)]
     levels, shares = (np.concatenate(parts, axis=None) for parts in (sharpnesses, importance))
     if not shares.any():
         return sample
@@ -128,15 +143,24 @@ def reference_part(sample: Sample) -> Sample:
     return [(v, valid & mask[w.slices]) for (v, valid), mask, w in zip(sample, kept, windows)]
 
 
-def mean_gradients(sample: Sample) -> NDArray[np.float64]:
-    """Return each band's mean absolute difference along some rows; 0 if it has none."""
+def _details(sample: Sample) -> list[Detail]:
+    """Measure each block, with each band that varies in units of its gradient along some rows."""
     total, count = np.zeros((2, len(sample[0][0])))
     for values, valid in sample:
         usable = valid[:, ::3, 1:] & valid[:, ::3, :-1]
         steps = np.abs(np.diff(np.where(valid[:, ::3], values[:, ::3], 0).astype(float)))
         total += steps.sum(axis=(1, 2), where=usable)
         count += usable.sum(axis=(1, 2))
-    return np.asarray(total / count.clip(1))
+    units, weights = total / count.clip(1), (total > 0) / ((total > 0).sum() or 1)
+    return [Detail.of(*block, units, weights) for block in sample]
+
+
+def _likely_sharpness(measured: float | Map) -> NDArray[Any]:
+    return np.asarray(measured + np.interp(measured, *_CORRECTION_BY_SHARPNESS))
+
+
+def _contrast(sums: Detail) -> Map:
+    return (sums.gradient + 1) / (sums.pixels + 1)
 
 
 def _sharpness(sums: Detail) -> Map:

@@ -105,15 +105,9 @@ class Preprocessor:
         """The sharpness in the conditioning vector."""
         return float(self._conditioning[0])
 
-    def weigh_sharpness(self, weights: NDArray[np.float64]) -> None:
-        """Replace the sharpness in the conditioning vector by a weighted mean of the bands' own.
-
-        `weights` has one value a band. Nothing changes if it is 0 wherever a sharpness is known.
-        """
-        known = np.isfinite(self.stats.sharpnesses)
-        if weights[known].any():
-            sharpness = np.average(self.stats.sharpnesses[known], weights=weights[known])
-            self._conditioning[0] = sharpness
+    @sharpness.setter
+    def sharpness(self, value: float) -> None:
+        self._conditioning[0] = value
 
     def example(self) -> Sequence[Any]:
         """Return the normalised pixels, conditioning and mask of the sample's most valid block."""

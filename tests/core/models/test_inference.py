@@ -42,7 +42,7 @@ def test_the_engine_gives_the_plain_forward_pass(tmp_path, request, monkeypatch,
         for tile in (None, 32)
     ]
     assert np.array_equal(*results)
-    differences = (results[0] / step - forward[0].numpy())[:, blocks(maps.noise == 0, 4)]
+    differences = (results[0] / step - forward[0].numpy())[:, blocks(maps.bicubic == 0, 4)]
     assert np.std(differences) < tolerance
 
 

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 import rasterio
-from model_quality import BOX, SENSOR, gain_of
+from model_quality import BOX, SENSOR, gain_of, restored
 from rasters import SAMPLE, block_means, blocks, imagery, read, write
 from scipy.ndimage import gaussian_filter
 
 import finescale
-from finescale.core.training.data.degradations import simulate_sensor
+from finescale.core.raster.in_memory import ArrayRaster
+from finescale.core.training.data.degradations import jpeg_compress, simulate_sensor
 
 
 @pytest.fixture
@@ -58,6 +59,15 @@ def test_reflectance_stays_negative_only_where_it_was(sharpen, model):
     assert np.array_equal(sharpen(pixels, ["red", "nir"], model=model, tile=33), result)
 
 
+@pytest.mark.parametrize(("model", "scale"), [("fast", 4), ("fast", 5), ("bicubic", 2)])
+def test_a_mostly_zero_band_keeps_its_mean_and_its_sign(model, scale):
+    rng = np.random.default_rng(0)
+    rain = (rng.exponential(size=(1, 50, 60)) * (rng.random((50, 60)) < 0.05)).astype("float32")
+    result = ArrayRaster.of(restored(ArrayRaster(rain), model, scale)).values
+    assert result.min() == 0
+    assert result.mean() == pytest.approx(rain.mean(), rel=1e-4)
+
+
 def test_a_signed_quantity_has_no_floor(sharpen):
     heights = (shore() - 8).astype("float32")
     np.testing.assert_allclose(sharpen(heights), sharpen(heights + 9000) - 9000, atol=20)
@@ -83,6 +93,10 @@ def surface(kind, side=144):
         return np.fft.ifft2(np.fft.fft2(noise) / frequencies**2).real[None]
     if kind == "temperature":
         return gaussian_filter(noise, 6)[None] * 100 + 280
+    if kind == "smoothed noise":
+        return gaussian_filter(noise, 2)[None]
+    if kind == "plane":
+        return (0.3 * rows + 0.1 * columns)[None]
     hills = 90 * np.sin(columns / 23) * np.cos(rows / 31) + rows / 4
     return (hills.round() if kind == "rounded hills" else hills)[None]
 
@@ -95,10 +109,20 @@ def gains(sharpen, truth, scale, **options):
     return 10 * np.log10(theirs / ours)
 
 
-@pytest.mark.parametrize("kind", ["terrain", "temperature", "hills", "rounded hills"])
+@pytest.mark.parametrize(
+    "kind", ["terrain", "temperature", "hills", "rounded hills", "smoothed noise", "plane"]
+)
 @pytest.mark.parametrize(("model", "scale"), [("fast", 2), ("fast", 3), ("fast", 4), ("best", 6)])
 def test_smooth_surfaces_are_no_worse_than_bicubic(sharpen, kind, model, scale):
     assert gains(sharpen, surface(kind), scale, model=model) > -0.1
+
+
+@pytest.mark.parametrize(("scale", "quality", "start"), [(2, 50, 0), (3, 75, 3), (4, 85, 5)])
+def test_sharp_imagery_does_not_pass_for_blurred_after_jpeg(sharpen, scale, quality, start):
+    truth = imagery(64 * scale, 64 * scale, 3).astype("float32")
+    coarse = jpeg_compress(simulate_sensor(truth, scale, BOX), quality)[:, start:, start:]
+    results = (sharpen(coarse, model=model, scale=scale) for model in ("bicubic", "fast"))
+    assert gain_of(truth[:, start * scale :, start * scale :], *results) > -0.1
 
 
 def test_heights_stacked_with_imagery_do_not_make_it_pass_for_blurred(sharpen):

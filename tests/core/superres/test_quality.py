@@ -33,10 +33,10 @@ def test_ndvi_is_nearer_the_truth_than_bicubics(model, mtf):
     assert ours < bicubic
 
 
-@pytest.mark.parametrize(("model", "most"), [("fast", 1.5), ("best", 1.25)])
+@each_model
 @pytest.mark.parametrize("scale", [2, 3, 4])
 @pytest.mark.parametrize(("swell", "noise"), [(20, 0), (200, 0), (0, 5), (20, 15)])
-def test_calm_water_gets_no_pattern_and_little_noise(tmp_path, model, most, scale, swell, noise):
+def test_calm_water_gets_no_pattern_and_little_noise(tmp_path, model, scale, swell, noise):
     """Deblurring that does not spare water doubles its noise."""
     pixels, rng = imagery(96, 192).astype("float32"), np.random.default_rng(0)
     waves = gaussian_filter(rng.normal(size=(96, 96)), 4)
@@ -47,4 +47,4 @@ def test_calm_water_gets_no_pattern_and_little_noise(tmp_path, model, most, scal
         result = read(finescale.superresolve(source, tmp_path / "o.tif", name, scale=scale).output)
         return np.diff(result[:, :, 120 * scale :]).std()
 
-    assert roughness(model) < (most if noise else 1.25) * roughness("bicubic")
+    assert roughness(model) < (1.1 if noise else 1.25) * roughness("bicubic")
