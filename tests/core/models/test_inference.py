@@ -42,7 +42,8 @@ def test_the_engine_gives_the_plain_forward_pass(tmp_path, request, monkeypatch,
         for tile in (None, 32)
     ]
     assert np.array_equal(*results)
-    differences = (results[0] / step - forward[0].numpy())[:, blocks(maps.bicubic == 0, 4)]
+    unblended = (maps.bicubic == 0) & (maps.conditioning[2] == 1)
+    differences = (results[0] / step - forward[0].numpy())[:, blocks(unblended, 4)]
     assert np.std(differences) < tolerance
 
 
