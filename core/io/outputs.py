@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ..base.errors import FinescaleError
 from ..base.feedback import Feedback
+from ..base.files import FORBIDDEN_IN_NAMES, move, retry_while_in_use
 from ..jobs.values import VECTOR_DRIVERS
 from .scratch import remove_abandoned, resumable_bytes, scratch_folder
 
@@ -124,6 +125,10 @@ def explain_write_errors(final: Path, denied_advice: str = "") -> Iterator[None]
 
 
 def _check_location(final: Path) -> None:
+    if forbidden := [character for character in final.name if character in FORBIDDEN_IN_NAMES]:
+        raise FinescaleError(
+            f"Windows allows no {forbidden[0]} in the name {final.name}; choose another name."
+        )
     if final.is_dir():
         raise FinescaleError(f"The output {final} is a folder; give the name of a file.")
     if not final.parent.is_dir():
@@ -136,7 +141,7 @@ def _check_not_open(path: Path) -> None:
     if os.name == "nt" and path.is_file():
         try:
             # Renaming takes the same right as replacing, and this changes nothing.
-            os.rename(path, path)
+            retry_while_in_use(lambda: os.rename(path, path))
         except PermissionError as error:
             raise FinescaleError(
                 f"{path.name} is open in QGIS or another program, or is protected; remove its "
@@ -195,17 +200,17 @@ def _replace_all(destinations: Sequence[OutputFile], drafts: Sequence[Path]) -> 
         for number, (draft, final) in enumerate(moves[1:]):
             with explain_write_errors(final):
                 if os.path.isfile(final):
-                    _move(final, draft.with_name(f".earlier-{number}"), undo)
+                    _move_undoably(final, draft.with_name(f".earlier-{number}"), undo)
                 if os.path.exists(draft):
-                    _move(draft, final, undo)
+                    _move_undoably(draft, final, undo)
         with explain_write_errors(moves[0][1]):
-            os.replace(*moves[0])
+            move(*moves[0])
         undo.pop_all()
 
 
-def _move(source: Path, target: Path, undo: ExitStack) -> None:
-    os.replace(source, target)
-    undo.callback(os.replace, target, source)
+def _move_undoably(source: Path, target: Path, undo: ExitStack) -> None:
+    move(source, target)
+    undo.callback(move, target, source)
 
 
 def _format_bytes(count: int) -> str:

@@ -16,6 +16,7 @@ from filelock import FileLock
 
 from ..base.errors import TerminatedError
 from ..base.feedback import Feedback
+from ..base.files import MAX_PATH, extended_length
 from ..base.messages import CANCEL_GRACE_SECONDS, RESUMABLE_MARKER, is_resumable
 
 MAX_AGE_SECONDS = 7 * 24 * 3600
@@ -30,6 +31,8 @@ _PREFIX = ".finescale-"
 # Locks on a shared drive may not reach other computers, so each trusts only its own.
 _HOST_PREFIX = f"{_PREFIX}{_short_hash(socket.gethostname())}-"
 _LOCK, _LOCKED = ".lock", ".locked"
+_ADDED_CHARACTERS = 80
+"""The most that a scratch folder and a working file's ending add to the path of an output."""
 
 
 @contextmanager
@@ -41,6 +44,8 @@ def scratch_folder(
     With a resume `key`, it is the folder that a killed run left for the file name `output`, if
     there is one. A folder that is marked resumable survives a `TerminatedError`.
     """
+    if len(os.path.abspath(parent / output)) + _ADDED_CHARACTERS > MAX_PATH:
+        parent = extended_length(parent)
     with ExitStack() as locks:
         candidates = _resumable_folders(parent, output, key) if key else []
         folder = next((folder for folder in candidates if _lock_if_abandoned(folder, locks)), None)
@@ -65,7 +70,7 @@ def mark_resumable(folder: Path) -> None:
 def resumable_bytes(parent: Path, output: str, key: str) -> int:
     """Return the bytes that a killed run with this `key` has written for the file name `output`."""
     with suppress(OSError):
-        for folder in _resumable_folders(parent, output, key):
+        for folder in _resumable_folders(extended_length(parent), output, key):
             return sum(file.stat().st_size for file in folder.iterdir())
     return 0
 
@@ -77,7 +82,7 @@ def remove_abandoned(parent: Path, output: str = "", key: str = "") -> None:
     """
     if any(part.startswith(_PREFIX) for part in parent.parts):
         return
-    for folder in list(parent.glob(f"{_PREFIX}*.part")):
+    for folder in _scratch_folders(parent):
         with suppress(OSError), ExitStack() as locks:
             name = folder.name
             has_lock = name.startswith(_HOST_PREFIX) and (folder / _LOCKED).exists()
@@ -92,10 +97,14 @@ def remove_abandoned(parent: Path, output: str = "", key: str = "") -> None:
 
 def remove_unlocked(parent: Path) -> None:
     """Delete every scratch folder in `parent` that is not locked, whichever computer made it."""
-    for folder in list(parent.glob(f"{_PREFIX}*.part")):
+    for folder in _scratch_folders(parent):
         with suppress(OSError, NotImplementedError), ExitStack() as locks:
             locks.enter_context(FileLock(folder / _LOCK, timeout=0))
             _remove(folder, locks)
+
+
+def _scratch_folders(parent: Path) -> list[Path]:
+    return list(extended_length(parent).glob(f"{_PREFIX}*.part"))
 
 
 def _prefix(output: str, key: str | None = None) -> str:
