@@ -16,6 +16,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
 from ..base.errors import FinescaleError
+from ..base.files import ascii_spelling
 from ..jobs.values import RasterInput
 
 MAX_BANDS = 4096
@@ -82,6 +83,8 @@ def gdal_environment(given: RasterInput) -> Iterator[None]:
 def dataset_files(dataset: DatasetReader, label: str) -> set[str]:
     """Return every file that is read: sidecars, archives, and the sources of virtual rasters."""
     waiting = list(dataset.files)
+    if dataset.driver == "netCDF" and os.name == "nt":
+        waiting = [os.path.realpath(name) if os.path.exists(name) else name for name in waiting]
     found = {dataset.name} & set(waiting) if dataset.driver == "VRT" else set(waiting)
     while waiting:
         if (name := waiting.pop()) in found:
@@ -181,7 +184,7 @@ def _cache_bytes(dataset: DatasetReader) -> int:
 
 
 def _open(given: RasterInput, label: str, drivers: Sequence[str] | None = None) -> DatasetReader:
-    source = given.source
+    source = _netcdf_source(given.source, label)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
@@ -192,6 +195,27 @@ def _open(given: RasterInput, label: str, drivers: Sequence[str] | None = None) 
         # GDAL's message repeats the address, and a traceback would show it.
         cause = None if _is_remote(source) else error
         raise FinescaleError(f"{label} {_why_open_failed(source, str(error))}.") from cause
+
+
+def _netcdf_source(source: str, label: str) -> str:
+    """Return `source`, with the path of a NetCDF-4 file in ASCII on Windows.
+
+    There rasterio's NetCDF library opens no other, and GDAL then reads the file as plain HDF5,
+    without its georeferencing.
+    """
+    if os.name != "nt" or not re.search(r"(?i)^NETCDF:|\.nc4?$", source):
+        return source
+    path = containing_file(source)
+    if path.isascii() or not os.path.isfile(path):
+        return source
+    with open(path, "rb") as file:
+        is_classic = file.read(3) == b"CDF"
+    if not (is_classic or ascii_spelling(path).isascii()):
+        raise FinescaleError(
+            f"{label} is NetCDF, which cannot be read from this drive while its path has accents "
+            "or other scripts; rename it or move it."
+        )
+    return source.replace(path, ascii_spelling(path))
 
 
 def _why_open_failed(source: str, message: str) -> str:

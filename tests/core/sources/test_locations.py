@@ -12,12 +12,14 @@ import numpy as np
 import pytest
 import rasterio.shutil
 import servers
+from file_names import allowed_name
 from hypothesis import example, given
 from hypothesis import strategies as st
 from rasters import UTM, Recorder, imagery, read, write
 
 import finescale
 from finescale import FinescaleError, RasterInput
+from finescale.core.base.files import ascii_spelling
 from finescale.core.sources.reader import open_raster, read_header
 
 SECRET = "s3cret"
@@ -27,6 +29,13 @@ SECRET = "s3cret"
 def source(tmp_path):
     (tmp_path / "in").mkdir()
     return write(tmp_path / "in" / "scene.tif", imagery(), nodata=0)
+
+
+def write_netcdf(source, path, **options):
+    """On Windows the NetCDF library writes only to a path in ASCII."""
+    draft = Path(ascii_spelling(str(path.parent)), "draft.nc")
+    rasterio.shutil.copy(source, draft, driver="netCDF", **options)
+    return draft.rename(path)
 
 
 @pytest.fixture
@@ -46,6 +55,7 @@ def assert_same(source, tmp_path):
 
 @pytest.mark.parametrize("name", ["mes données", "озеро 湖 بحيرة", "50% #1 (a;b) & c!", "a?b=c"])
 def test_any_characters_in_the_paths(source, tmp_path, name):
+    name = allowed_name(name)
     (tmp_path / name).mkdir()
     copy = shutil.copy(source, tmp_path / name / f"{name}.tif")
     output = finescale.superresolve(copy, tmp_path / name / f"{name} x4.tif", "bicubic").output
@@ -71,9 +81,12 @@ PREFIXES = [
 ]
 
 
-@given(st.sampled_from(PREFIXES), st.lists(st.sampled_from(PIECES), min_size=1, max_size=5))
-@example("zip:", ["a.zip", "!"])
-@example("file:", [""])
+@given(
+    st.sampled_from(PREFIXES).map(allowed_name),
+    st.lists(st.sampled_from(PIECES).map(allowed_name), min_size=1, max_size=5),
+)
+@example(allowed_name("zip:"), ["a.zip", "!"])
+@example(allowed_name("file:"), [""])
 @example("", ["{", "a.zip", "}"])
 def test_a_path_is_the_file_that_it_names(tmp_path, monkeypatch, prefix, pieces):
     name, pixels = prefix + "".join(pieces), imagery(6, 6, 2)
@@ -102,7 +115,7 @@ def test_files_lists_sidecars_and_what_a_virtual_raster_reads(source, tmp_path):
     folder = tmp_path / "parts"
     folder.mkdir()
     rasterio.shutil.copy(source, folder / "envi.img", driver="ENVI")
-    rasterio.shutil.copy(source, folder / "cube.nc", driver="netCDF")
+    write_netcdf(source, folder / "cube.nc")
     rasterio.shutil.copy(source, folder / "photo.png", driver="PNG", worldfile="yes")
     shutil.make_archive(folder / "packed", "zip", source.parent)
 
@@ -118,7 +131,9 @@ def test_files_lists_sidecars_and_what_a_virtual_raster_reads(source, tmp_path):
         return folder / name
 
     inner = write_vrt("inner.vrt", folder / "photo.png", f"/vsizip/{folder}/packed.zip/scene.tif")
-    outer = write_vrt("outer.vrt", inner, folder / "envi.img", f'NETCDF:"{folder}/cube.nc":Band1')
+    outer = write_vrt(
+        "outer.vrt", inner, folder / "envi.img", f'NETCDF:"{folder / "cube.nc"}":Band1'
+    )
     assert read_header(RasterInput.of(outer)).files == set(map(str, folder.iterdir()))
     assert read_header(RasterInput.of(folder / "envi.img")).files == set(
         map(str, folder.glob("envi*"))
@@ -158,12 +173,25 @@ def test_a_virtual_raster_and_its_missing_source(source, assert_same, tmp_path):
 
 
 def test_a_container_says_how_to_choose_a_sub_dataset(source, assert_same, tmp_path):
-    rasterio.shutil.copy(source, tmp_path / "cube.nc", driver="netCDF")
+    write_netcdf(source, tmp_path / "cube.nc")
     with pytest.raises(FinescaleError, match=r'Band4\), as in NETCDF:"cube.nc":Band1'):
         assert_same(tmp_path / "cube.nc")
     assert_same(f'NETCDF:"{tmp_path / "cube.nc"}":Band3', [2])
     with pytest.raises(FinescaleError, match=r"cube.nc:Band9 .*; check"):
         assert_same(f'NETCDF:"{tmp_path / "cube.nc"}":Band9')
+
+
+@pytest.mark.parametrize("name", ["Zoé/lake.nc", "озеро/озеро.nc"])
+@pytest.mark.parametrize("kind", ["NC", "NC4"])
+def test_netcdf_keeps_its_place_under_any_name(tmp_path, name, kind):
+    pixels, path = imagery(20, 30, 1), tmp_path / name
+    path.parent.mkdir()
+    write_netcdf(write(tmp_path / "band.tif", pixels), path, format=kind)
+    for source in (str(path), f'NETCDF:"{path}":Band1'):
+        with open_raster(RasterInput(source)) as raster:
+            assert (raster.grid.crs, raster.grid.transform) == (UTM["crs"], UTM["transform"])
+            assert np.array_equal(raster.read(raster.grid.window, [0]).values, pixels)
+            assert str(path) in raster.files
 
 
 def test_a_folder_that_is_no_product(assert_same, source):
