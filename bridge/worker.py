@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import subprocess  # nosec B404
 import tempfile
 import time
@@ -52,19 +51,18 @@ class Worker:
     def run(self, job: Job, feedback: Feedback) -> Any:
         """Return the job's result. After an error or a cancel the worker is usable if alive."""
         self._scratch, self.is_busy = [], True
-        self._send("job", name=job.name, fields=asdict(job), folder=os.getcwd())
+        self._send(messages.job_request(job.name, asdict(job)))
         deadline = None
         while True:
             if deadline is None and feedback.is_cancelled():
-                self._send("cancel")
+                self._send(messages.encode("cancel"))
                 deadline = time.monotonic() + self._grace
             if deadline is not None and time.monotonic() > deadline and self.is_alive:
                 self.stop()
             line = children.next_line(self._lines)
             if line == b"":
                 raise self._exit_error()
-            # Anything else was printed before the engine took over the pipe.
-            if line is not None and line.startswith(b'{"kind"') and line.endswith(b"\n"):
+            if line is not None and messages.is_message(line):
                 message = messages.decode(line)
                 self.is_busy = message["kind"] not in ("result", "error", "cancelled")
                 if message["kind"] == "result":
@@ -79,25 +77,18 @@ class Worker:
         self._clean_up()
 
     def _dispatch(self, message: dict[str, Any], feedback: Feedback) -> None:
-        kind = message["kind"]
-        if kind == "progress":
-            feedback.progress(message["share"], message["text"])
-        elif kind in ("info", "warning"):
-            (feedback.info if kind == "info" else feedback.warn)(message["text"])
-        elif kind == "scratch":
+        if message["kind"] == "scratch":
             self._scratch.append(message["folder"])
-        elif kind == "cancelled":
-            raise CancelledError
-        else:
+        elif message["kind"] == "error":
             log_warning(message["details"])
-            raise FinescaleError(message["text"])
+        messages.relay(message, feedback)
 
-    def _send(self, kind: str, **content: Any) -> None:
+    def _send(self, line: bytes) -> None:
         pipe = self._process.stdin
         # A dead process is noticed when its output ends.
         with suppress(OSError, ValueError):
             if pipe is not None:
-                pipe.write(messages.encode(kind, **content))
+                pipe.write(line)
                 pipe.flush()
 
     def _exit_error(self) -> FinescaleError:

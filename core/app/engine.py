@@ -6,9 +6,10 @@ import importlib
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
-from ..base.errors import translate_errors
+from ..base.errors import is_out_of_memory, translate_errors
 from ..base.feedback import Feedback
 from ..base.process import keep_freed_memory
 from ..jobs.job import Job
@@ -28,7 +29,28 @@ def run(job: Job, feedback: Feedback | None = None) -> Any:
             from ..sources.preflight import check_job
 
             check_job(job)
-        return getattr(importlib.import_module(f"{_CORE}.{module}"), function)(job, feedback)
+        try:
+            return getattr(importlib.import_module(f"{_CORE}.{module}"), function)(job, feedback)
+        except RuntimeError as error:
+            if not hasattr(job, "device") or is_out_of_memory(error):
+                raise
+            return _finish_on_cpu(job, error, feedback)
+
+
+def _finish_on_cpu(job: Any, error: RuntimeError, feedback: Feedback) -> Any:
+    """Run a job again on the CPU, from its checkpoint; raise `error` if no GPU can have caused it.
+
+    That takes a new process. After a fault every call to CUDA fails, and PyTorch makes some even
+    for training on the CPU.
+    """
+    from ..models.backend import health
+    from .new_process import run_without_gpu
+
+    gpu = health.tried_gpu()
+    if gpu is None or (job.device == "cpu" and gpu.type != "cuda"):
+        raise error
+    health.report_fault(gpu, error)
+    return run_without_gpu(replace(job, device="cpu"), feedback)
 
 
 @contextmanager

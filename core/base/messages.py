@@ -17,7 +17,8 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
-from .errors import Message
+from .errors import CancelledError, FinescaleError, Message
+from .feedback import Feedback
 
 CANCEL_GRACE_SECONDS = 0.5
 """How long a cancelled job may take to stop by itself before its process is ended."""
@@ -63,6 +64,29 @@ def decode(line: bytes) -> dict[str, Any]:
     if "parts" in message:
         message["text"] = Message.from_parts(message.pop("parts"))
     return message
+
+
+def job_request(name: str, fields: dict[str, Any]) -> bytes:
+    """Return the line that asks a worker for a job, whose relative paths start from this folder."""
+    return encode("job", name=name, fields=fields, folder=os.getcwd())
+
+
+def is_message(line: bytes) -> bool:
+    """Return whether a worker's line is a whole message, not something that a library printed."""
+    return line.startswith(b'{"kind"') and line.endswith(b"\n")
+
+
+def relay(message: dict[str, Any], feedback: Feedback) -> None:
+    """Pass a worker's message, other than `result`, to `feedback`; raise if it ends the job."""
+    kind = message["kind"]
+    if kind == "progress":
+        feedback.progress(message["share"], message["text"])
+    elif kind in ("info", "warning"):
+        (feedback.info if kind == "info" else feedback.warn)(message["text"])
+    elif kind == "scratch":
+        feedback.scratch(message["folder"])
+    else:
+        raise CancelledError() if kind == "cancelled" else FinescaleError(message["text"])
 
 
 def _nulled(value: Any, path: tuple[Any, ...], found: list[Any]) -> Any:

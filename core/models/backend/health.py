@@ -37,6 +37,11 @@ def is_usable(device: torch.device) -> bool:
         return device.type not in faults
 
 
+def tried_gpu() -> torch.device | None:
+    """Return the GPU that this process has run anything on, or None."""
+    return next(map(torch.device, _tried), None)
+
+
 def report_fault(device: torch.device, error: Exception) -> None:
     """Record in `faults` that this kind of device is not to be picked again, and warn once."""
     with _lock:

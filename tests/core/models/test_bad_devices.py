@@ -1,6 +1,7 @@
 """A GPU that fails or computes wrongly gives way to the CPU, and the job still ends right."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,11 +10,14 @@ from precision import float32  # noqa: F401
 from rasters import Recorder, imagery, read, write
 
 import finescale
+from finescale.core.app import new_process
+from finescale.core.jobs.superres import Superresolve
 from finescale.core.models.backend import health, precision, runner
 from finescale.core.networks import kernels
 from finescale.core.networks.architectures.fast.network import FastNet
 from finescale.core.networks.ops import edges
 from finescale.core.networks.ops.int8 import Int8Conv
+from finescale.core.training.fit.trainer import Trainer
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the card is simulated")
 
@@ -128,3 +132,40 @@ def test_a_kernel_whose_result_is_wrong_gives_way_to_pytorch(sharpen, monkeypatc
     pixels, (warning,) = sharpen(device="cpu")
     assert np.array_equal(pixels, expected)
     assert "Triton kernel cannot run here (its result is wrong)" in warning
+
+
+@pytest.fixture
+def train(tmp_path, monkeypatch):
+    """Return a function that trains for 24 steps, of which the 23rd and all later ones fail."""
+    monkeypatch.setattr(health, "faults", {})
+    source, calls, step = (
+        write(tmp_path / "in.tif", imagery(128, 128)),
+        itertools.count(),
+        Trainer.step,
+    )
+    monkeypatch.setattr(Trainer, "step", lambda *given: fail_from(22)(step(*given), next(calls)))
+    tiny = {"architecture": "edsr", "scale": 2, "width": 8, "blocks": 1, "features": "none"}
+    return partial(finescale.train, [source], tmp_path / "m.safetensors", steps=24, batch=2, **tiny)
+
+
+def test_training_goes_on_from_its_checkpoint_when_the_card_fails(train, tmp_path, monkeypatch):
+    monkeypatch.setattr(health, "_tried", set())
+    # While no GPU has been used, the error is not a GPU's.
+    with pytest.raises(RuntimeError, match="illegal memory access"):
+        train(feedback=Recorder())
+    monkeypatch.setattr(health, "_tried", {"cuda"})
+    heard = Recorder()
+    assert train(feedback=heard).steps == 24
+    (warning,) = (text for text in heard.warnings if "cuda" in text)
+    assert "illegal memory access was encountered); the CPU does its work" in warning
+    assert sum(line.startswith("Resuming from step 20") for line in heard.infos) == 2
+    assert {path.name for path in tmp_path.iterdir()} == {"in.tif", "m.safetensors"}
+
+
+def test_a_job_in_a_new_process_can_be_cancelled(tmp_path):
+    source = write(tmp_path / "in.tif", imagery(64, 64))
+    heard = Recorder()
+    heard.is_cancelled = lambda: True
+    with pytest.raises(finescale.CancelledError):
+        new_process.run_without_gpu(Superresolve(source, tmp_path / "o.tif", device="cpu"), heard)
+    assert [path.name for path in tmp_path.iterdir()] == ["in.tif"]
