@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ..base.errors import CancelledError, FinescaleError
-from ..base.feedback import Feedback, Progress
+from ..base.feedback import Feedback, ForwardingFeedback, Progress
 from ..base.process import thread_count
 from ..base.version import version
 from ..jobs.engine import CheckEngine, CheckResult
@@ -68,7 +68,7 @@ def check_engine(job: CheckEngine, feedback: Feedback) -> CheckResult:
         }
         for name, fields in _calls(Path(folder)).items():
             if not job.quick or name == "superresolve":
-                trials[name] = partial(_run_job, name, fields, feedback)
+                trials[name] = partial(_run_job, name, fields, _Quiet(feedback))
         progress = Progress(feedback, len(trials), "Trying the engine")
         for name, trial in trials.items():
             try:
@@ -156,8 +156,12 @@ def _calls(folder: Path) -> dict[str, dict[str, Any]]:
         "degrade": {"input": scene, "output": folder / "coarse.tif", "scale": 2},
         "describescene": {"input": scene},
         "selfcheck": {"input": scene, "scale": 2, "output": folder / "scores.gpkg", "report": page},
+        "evaluate": {"input": [scene], "reference": scene},
+        "attribution": {"input": scene, "point": (500_200, 4_999_800), "window": 16, "steps": 4},
         "stratify": {"input": scene, "output": folder / "strata.gpkg", "tile_size": 160},
         "detectlakes": {"input": scene, "output": folder / "lakes.gpkg"},
+        "lakechange": {"inputs": [scene, folder / "coarse.tif"], "dates": "2019-07-01,2020-07-01",
+                       "output": folder / "change.gpkg"},
         "batch": {"inputs": [scene], "output_folder": folder / "batch", "scale": 2},
         "train": {"input": [folder / "sharp.tif"], "output": folder / "model.safetensors",
                   "architecture": "edsr", **tiny},
@@ -165,12 +169,17 @@ def _calls(folder: Path) -> dict[str, dict[str, Any]]:
 
 
 def _run_job(name: str, fields: dict[str, Any], feedback: Feedback) -> str:
-    class Quiet(Feedback):
-        def warn(self, text: str) -> None:
-            """Drop the warning, which is about the made-up image."""
-
-        def is_cancelled(self) -> bool:
-            return feedback.is_cancelled()
-
-    engine.run(JOBS[name](**fields), Quiet())
+    engine.run(JOBS[name](**fields), feedback)
     return "ok"
+
+
+class _Quiet(ForwardingFeedback):
+    """Drops a trial job's progress and messages, which are about the made-up image."""
+
+    def progress(self, share: float, text: str) -> None:
+        """Drop the progress."""
+
+    def info(self, text: str) -> None:
+        """Drop the line."""
+
+    warn = info

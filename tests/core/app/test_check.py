@@ -12,7 +12,9 @@ def test_every_library_and_kind_of_job_is_tried():
     lines = finescale.checkengine().report.splitlines()
     names = {line.split(":")[0] for line in lines}
     assert names >= set(map(requirements.name_of, requirements.declared()))
-    assert {"superresolve: ok", "detectlakes: ok", "train: ok"} <= set(lines)
+    assert {f"{name}: ok" for name in ("superresolve", "evaluate", "lakechange", "train")} <= set(
+        lines
+    )
 
 
 def test_a_failure_still_gives_the_whole_report_and_no_secret(monkeypatch):
