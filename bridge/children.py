@@ -31,7 +31,7 @@ _INHERITED_FROM_QGIS = (
     "QT_PLUGIN_PATH",
 )
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
-_CERTIFICATE_PATHS = ("SSL_CERT_FILE", "SSL_CERT_DIR")
+_CERTIFICATE_PATHS = ("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE")
 """If these name QGIS's own list of authorities, they would hide the system's."""
 _SHARED_PREFIXES = (Path("/"), Path("/usr"), Path("/usr/local"))
 
@@ -60,6 +60,9 @@ def start(
 
     Returns the process, and a queue that gets each line of its output and then b"" at the end.
     """
+    if os.name == "nt" and (base := _python_behind_launcher(Path(command[0]))):
+        environment = {**environment, "__PYVENV_LAUNCHER__": command[0]}
+        command = [str(base), *command[1:]]
     try:
         process = subprocess.Popen(  # nosec B603
             command, env=environment, stdout=subprocess.PIPE, **NO_CONSOLE, **options
@@ -72,12 +75,32 @@ def start(
     return process, lines
 
 
+def base_folder(environment: Path) -> Path | None:
+    """Return the folder of the Python that a virtual environment was made from, or None."""
+    try:
+        lines = (environment / "pyvenv.cfg").read_text("utf-8", "replace").splitlines()
+    except OSError:
+        return None
+    homes = (line.partition("=")[2].strip() for line in lines if line.startswith("home"))
+    return next(map(Path, homes), None)
+
+
 def next_line(lines: queue.Queue[bytes]) -> bytes | None:
     """Return the next line, or None after 50 ms so that the caller can check for a cancel."""
     try:
         return lines.get(timeout=POLL_SECONDS)
     except queue.Empty:
         return None
+
+
+def _python_behind_launcher(program: Path) -> Path | None:
+    """Return the Python that `program` starts, if that is a virtual environment's on Windows.
+
+    Killing and waiting for such a launcher leaves the real process to end later, with its files
+    still open. So that one is started directly, as `multiprocessing` does.
+    """
+    base = base_folder(program.parent.parent) if program.name.lower() == "python.exe" else None
+    return base / program.name if base and (base / program.name).is_file() else None
 
 
 def _read_lines(stream: IO[bytes], lines: queue.Queue[bytes]) -> None:

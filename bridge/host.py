@@ -5,7 +5,13 @@ from __future__ import annotations
 from urllib.parse import quote, urlsplit
 
 from qgis.core import QgsApplication, QgsNetworkAccessManager
-from qgis.PyQt.QtNetwork import QNetworkProxy, QSslConfiguration
+from qgis.PyQt.QtCore import QUrl
+from qgis.PyQt.QtNetwork import (
+    QNetworkProxy,
+    QNetworkProxyFactory,
+    QNetworkProxyQuery,
+    QSslConfiguration,
+)
 
 from .children import environment_without
 
@@ -17,12 +23,16 @@ def clean_environment() -> dict[str, str]:
 
 def proxy_address() -> str | None:
     """Return the URL of the HTTP proxy that is set in QGIS, with its login; None if none is."""
-    proxy = QgsNetworkAccessManager.instance().fallbackProxy()
-    http = (QNetworkProxy.ProxyType.HttpProxy, QNetworkProxy.ProxyType.HttpCachingProxy)
-    if proxy.type() not in http or not proxy.hostName():
-        return None
-    login = f"{quote(proxy.user(), '')}:{quote(proxy.password(), '')}@" if proxy.user() else ""
-    return f"http://{login}{proxy.hostName()}:{proxy.port()}"
+    return _address(QgsNetworkAccessManager.instance().fallbackProxy())
+
+
+def system_proxy_address(url: str) -> str | None:
+    """Return the URL of the HTTP proxy that the system takes to reach `url`; None if none.
+
+    Unlike Python, Qt runs the configuration script (PAC) that many offices use.
+    """
+    proxies = QNetworkProxyFactory.systemProxyForQuery(QNetworkProxyQuery(QUrl(url)))
+    return _address(proxies[0]) if proxies else None
 
 
 def hosts_without_proxy() -> list[str]:
@@ -34,3 +44,11 @@ def hosts_without_proxy() -> list[str]:
 def system_certificates() -> list[bytes]:
     """Return the system's certificate authorities as DER. Python cannot read macOS's keychain."""
     return [bytes(each.toDer()) for each in QSslConfiguration.systemCaCertificates()]
+
+
+def _address(proxy: QNetworkProxy) -> str | None:
+    http = (QNetworkProxy.ProxyType.HttpProxy, QNetworkProxy.ProxyType.HttpCachingProxy)
+    if proxy.type() not in http or not proxy.hostName():
+        return None
+    login = f"{quote(proxy.user(), '')}:{quote(proxy.password(), '')}@" if proxy.user() else ""
+    return f"http://{login}{proxy.hostName()}:{proxy.port()}"

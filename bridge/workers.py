@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from typing import Any
+from weakref import WeakSet
 
 from ..core.base.errors import CancelledError
 from ..core.base.feedback import Feedback
@@ -13,6 +14,7 @@ from .locate import engine_python
 from .worker import Worker
 
 _MAX_IDLE = 2
+_pools: WeakSet[WorkerPool] = WeakSet()
 
 
 class WorkerPool:
@@ -26,6 +28,7 @@ class WorkerPool:
         self._grace, self._lock, self._closed = grace, threading.Lock(), False
         self._idle: list[Worker] = []
         self._busy: list[Worker] = []
+        _pools.add(self)
 
     @property
     def pid(self) -> int | None:
@@ -56,10 +59,10 @@ class WorkerPool:
     def stop_all(self, refuse_later_jobs: bool = False) -> None:
         """End every process; running jobs end as cancelled.
 
-        With `refuse_later_jobs`, `run` raises `CancelledError` until this is called without it.
+        With `refuse_later_jobs`, `run` raises `CancelledError` from then on.
         """
         with self._lock:
-            self._closed = refuse_later_jobs
+            self._closed |= refuse_later_jobs
             for worker in self._busy:
                 worker.stop()
         self.stop_idle()
@@ -72,6 +75,17 @@ class WorkerPool:
                 self._idle.pop().stop()
             self._busy.append(self._idle.pop() if self._idle else Worker(python, self._grace))
             return self._busy[-1]
+
+
+def release_engine(cancel_jobs: bool = False) -> bool:
+    """End the idle processes of every pool, the docks' too, and return whether none is left.
+
+    With `cancel_jobs`, end the busy ones as well. Windows cannot delete an engine that runs.
+    """
+    pools = list(_pools)
+    for pool in pools:
+        pool.stop_all() if cancel_jobs else pool.stop_idle()
+    return all(pool.pid is None for pool in pools)
 
 
 _shared = WorkerPool(CANCEL_GRACE_SECONDS)

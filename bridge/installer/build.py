@@ -30,7 +30,8 @@ from .parts import (
 from .sources import Sources
 from .uv import ProgramError, Uv, run
 
-_FULL_DISK = ("No space left", "not enough space", "quota exceeded")
+_FULL_DISK = ("No space left", "quota exceeded", "(os error 112)")
+"""How uv names a full disk. On Windows only the number is the same in every language."""
 _NO_CONNECTION = ("error sending request", "Failed to fetch", "Request failed")
 
 
@@ -47,20 +48,23 @@ class Installer:
         self._home, self._environment, self._feedback = home, environment, feedback
         self._sources, self._system = sources, systems.this_system()
 
-    def set_up(self, job: SetupEngine, switched: Callable[[], None] = lambda: None) -> EngineResult:
+    def set_up(self, job: SetupEngine, release: Callable[[], bool] = lambda: True) -> EngineResult:
         """Build an engine and switch to it. On any failure the earlier one stays in use.
 
-        `switched` is called before the earlier engine is deleted, to end its processes.
+        After the switch `release` is called to end the earlier engine's idle processes. That engine
+        is deleted if it returns True, and otherwise by the next set-up or removal.
         """
         outcome = "The engine was not set up, and nothing was changed"
-        with self._explained(outcome), self._new_engine() as (engine, work):
+        with self._explained(outcome), self._home.locked() as kept:
+            earlier, (engine, work) = self._home.current(), self._new_engine()
             (self._install_bundle if job.bundle else self._install_online)(job, engine, work)
             remove_tree(work)
             self._feedback.progress(0.9, "Trying the engine")
             device = check_engine(engine, self._environment, self._feedback)
             self._feedback.check()
             self._home.switch_to(engine)
-            switched()
+            if not release():
+                kept.append(earlier)
             remove_tree(self._home.downloads)
         self._feedback.progress(1.0, f"The engine is ready, on the {device}.")
         return EngineResult(str(engine.python), device)
@@ -71,7 +75,8 @@ class Installer:
         cuda = "cu130" if job.pytorch == "cuda" and system.name != "macos" else None
         if output.is_dir() or not output.parent.is_dir():
             raise FinescaleError(Message("{OUTPUT} must name a file in a folder that exists."))
-        with self._explained("The bundle was not made"), self._new_engine() as (engine, work):
+        with self._explained("The bundle was not made"), self._home.locked():
+            engine, work = self._new_engine()
             parts = OnlineParts(self._sources, self._home.downloads, self._feedback)
             own_uv = parts.uv_wheel(self._system)
             uv = Uv(own_uv, work, self._environment, self._feedback)
@@ -165,13 +170,11 @@ class Installer:
             self._feedback.info(Message(text, systems.CUDA_DOWNLOAD_GB))
         return None
 
-    @contextmanager
-    def _new_engine(self) -> Iterator[tuple[Engine, Path]]:
-        """Yield an empty engine, deleted unless it is switched to, and a working folder in it."""
-        with self._home.locked():
-            engine = self._home.new_engine()
-            (engine.folder / "w").mkdir()
-            yield engine, engine.folder / "w"
+    def _new_engine(self) -> tuple[Engine, Path]:
+        """Return an empty engine, and a working folder in it."""
+        engine = self._home.new_engine()
+        (engine.folder / "w").mkdir()
+        return engine, engine.folder / "w"
 
     @contextmanager
     def _explained(self, outcome: str) -> Iterator[None]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ...core.base.errors import FinescaleError
 from ...core.base.feedback import Feedback, Progress
+from ...core.base.files import move
 from . import requirements
 from .parts import UNPACKED_RATIO, PythonArchive, check_room
 from .systems import System
@@ -51,7 +52,7 @@ def write_bundle(bundle: Bundle, system: System, output: Path, feedback: Feedbac
             for path in bundle.files:
                 archive.write(path, path.name)
                 progress.advance()
-        os.replace(draft, output)
+        move(draft, output)
     finally:
         draft.unlink(missing_ok=True)
 

@@ -26,6 +26,7 @@ from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from ...core.base.errors import FinescaleError
 from ...core.base.feedback import Feedback, Progress
+from ...core.base.files import move
 from ..children import POLL_SECONDS
 from .sources import Sources
 
@@ -71,15 +72,7 @@ class Downloader:
 
     def __init__(self, sources: Sources, feedback: Feedback) -> None:
         self._sources, self._feedback = sources, feedback
-        self._context = ssl.create_default_context()
-        # Windows fetches a public authority only once a program of its own has needed it.
-        certifi = importlib.util.find_spec("certifi")
-        public = Path(certifi.origin).with_name("cacert.pem") if certifi and certifi.origin else ""
-        for file in filter(os.path.isfile, (sources.certificate_file, str(public))):
-            self._context.load_verify_locations(file)
-        for certificate in sources.certificates:
-            with suppress(ssl.SSLError):
-                self._context.load_verify_locations(cadata=certificate)
+        self._context = _tls_context(sources)
 
     def links(self, page: str, patience: float | None = None) -> list[Download]:
         """Return a `Download` for each link on an index's `page`, or each wheel in a local folder.
@@ -87,7 +80,7 @@ class Downloader:
         `page` is a URL. Raises `NetworkError` if it has not come after `patience` seconds.
         """
         if page.startswith("file:"):
-            folder = Path(urllib.request.url2pathname(urlsplit(page).path))
+            folder = Path(urllib.request.url2pathname(_file_path(page)))
             if (folder / "index.html").is_file():
                 page = (folder / "index.html").as_uri()
             elif not folder.is_file():
@@ -155,7 +148,7 @@ class Downloader:
                 if stop.is_set():
                     return
                 if _is_intact(part, file):
-                    os.replace(part, final)
+                    move(part, final)
                     return
                 part.unlink()
                 raise NetworkError(file.url, f"{file.name} arrives damaged")
@@ -195,9 +188,10 @@ class Downloader:
         if parts.scheme not in ("http", "https", "file"):
             raise NetworkError(url, "the address must start with https:// or http://")
         host = parts.netloc.rpartition("@")[2]
-        request = urllib.request.Request(
-            url.replace(parts.netloc, host, 1), headers={"User-Agent": "finescale", **headers}
-        )
+        address = url.replace(parts.netloc, host, 1)
+        if parts.scheme == "file":
+            address = f"file://{_file_path(url)}"
+        request = urllib.request.Request(address, headers={"User-Agent": "finescale", **headers})
         if login := self._login(url):
             token = base64.b64encode(login.encode()).decode()
             request.add_unredirected_header("Authorization", f"Basic {token}")
@@ -271,6 +265,32 @@ def file_sha256(path: Path) -> str:
         while chunk := file.read(_CHUNK_BYTES):
             digest.update(chunk)
     return digest.hexdigest()
+
+
+def _tls_context(sources: Sources) -> ssl.SSLContext:
+    """Return a context that trusts the system's authorities, certifi's and those of `sources`."""
+    context = ssl.create_default_context()
+    # Python 3.13 turns this on, and so refuses many offices' authorities that pip and uv accept.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    # Windows fetches a public authority only once a program of its own has needed it.
+    certifi = importlib.util.find_spec("certifi")
+    public = Path(certifi.origin).with_name("cacert.pem") if certifi and certifi.origin else ""
+    for file in filter(os.path.isfile, (sources.certificate_file, str(public))):
+        try:
+            context.load_verify_locations(file)
+        except ssl.SSLError:
+            text = f"{file} holds no certificate in PEM format; correct pip's setting 'cert'."
+            raise FinescaleError(text) from None
+    for certificate in sources.certificates:
+        with suppress(ssl.SSLError):
+            context.load_verify_locations(cadata=certificate)
+    return context
+
+
+def _file_path(url: str) -> str:
+    """Return the quoted path of a file: URL. That of a network share starts with //server."""
+    parts = urlsplit(url)
+    return parts.path if parts.netloc in ("", "localhost") else f"//{parts.netloc}{parts.path}"
 
 
 def _start(tasks: Sequence[Callable[[], Result]]) -> list[Future[Result]]:

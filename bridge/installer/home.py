@@ -13,6 +13,8 @@ from itertools import count
 from pathlib import Path
 
 from ...core.base.errors import FinescaleError
+from ...core.base.files import extended_length, move
+from ..children import base_folder
 from .requirements import name_of
 
 _PREFIX = "engine-"
@@ -32,13 +34,8 @@ class Engine:
     @property
     def can_start(self) -> bool:
         """Whether its interpreter exists, and the Python that this was made from."""
-        try:
-            lines = (self.folder / "pyvenv.cfg").read_text("utf-8", "replace").splitlines()
-        except OSError:
-            return False
-        homes = [line.partition("=")[2].strip() for line in lines if line.startswith("home")]
-        program = "python.exe" if os.name == "nt" else ""
-        return self.python.exists() and all(Path(home, program).exists() for home in homes)
+        base, program = base_folder(self.folder), "python.exe" if os.name == "nt" else ""
+        return self.python.exists() and base is not None and (base / program).exists()
 
     def libraries(self) -> dict[str, str]:
         """Return the version of each installed library, by its normalised name."""
@@ -87,7 +84,7 @@ class EngineHome:
         draft = self.pointer.with_suffix(".new")
         name = engine.folder.name if self.folder == self._profile else str(engine.folder)
         draft.write_text(name, encoding="utf-8")
-        os.replace(draft, self.pointer)
+        move(draft, self.pointer)
 
     def remove(self) -> None:
         """Delete the engine and the downloads. Raises `FinescaleError` if files stay behind."""
@@ -101,17 +98,21 @@ class EngineHome:
             )
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other set-ups out, and at the end delete every engine but the current one."""
+    def locked(self) -> Iterator[list[Engine | None]]:
+        """Keep other set-ups out, and at the end delete every engine but the current one.
+
+        Engines that are added to the yielded list are kept too.
+        """
         for folder in (self._profile, self.folder):
             folder.mkdir(parents=True, exist_ok=True)
         lock = _lock(self.folder)
+        kept: list[Engine | None] = []
         try:
-            yield
+            yield kept
         finally:
-            engine = self.current()
+            kept.append(self.current())
             for folder in {*self._profile.glob(_PREFIX + "*"), *self.folder.glob(_PREFIX + "*")}:
-                if engine is None or folder != engine.folder:
+                if Engine(folder) not in kept:
                     remove_tree(folder)
             with suppress(OSError):
                 self.downloads.rmdir()
@@ -120,8 +121,7 @@ class EngineHome:
 
 def remove_tree(folder: Path) -> None:
     """Delete what can be deleted of a folder, however long its paths."""
-    is_on_a_drive = folder.drive.endswith(":")
-    shutil.rmtree(f"\\\\?\\{folder}" if is_on_a_drive else folder, ignore_errors=True)
+    shutil.rmtree(extended_length(folder), ignore_errors=True)
 
 
 def _lock(folder: Path) -> int:

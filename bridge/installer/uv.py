@@ -14,6 +14,7 @@ from pathlib import Path
 
 from ...core.base.errors import FinescaleError
 from ...core.base.feedback import Feedback
+from ...core.base.files import move
 from .. import children
 from .downloads import Download
 from .requirements import TESTED_VERSIONS
@@ -103,7 +104,7 @@ class Uv:
         (mirror / release / archive.name).write_bytes(archive.read_bytes())
         options = ("--no-bin", "--no-registry", "--install-dir", unpacked)
         self._run("python", "install", version, *options, "--mirror", mirror.as_uri())
-        next(unpacked.glob(f"cpython-{version}.*")).rename(target)
+        move(next(unpacked.glob(f"cpython-{version}.*")), target)
 
     def resolve(
         self,

@@ -19,7 +19,7 @@ from pathlib import Path
 import pytest
 from mirrors import Mirror, wheel
 
-from finescale.bridge import host
+from finescale.bridge import host, install
 from finescale.bridge.installer import build, downloads, parts, requirements, systems, uv
 from finescale.bridge.installer.downloads import Download, Downloader, NetworkError
 from finescale.bridge.installer.home import EngineHome
@@ -353,6 +353,46 @@ def test_qgiss_own_list_of_authorities_does_not_hide_the_systems(monkeypatch):
     environment = host.clean_environment()
     assert "SSL_CERT_FILE" not in environment
     assert environment["SSL_CERT_DIR"] == "/office/certificates"
+
+
+def test_an_engine_that_is_running_a_job_outlives_its_update(installer, home):
+    installer().set_up(SetupEngine())
+    earlier = home.current()
+    installer().set_up(SetupEngine(), release=lambda: False)
+    assert home.current() != earlier
+    assert earlier.can_start
+    home.remove()
+    assert not list(home.folder.iterdir())
+
+
+def test_the_systems_proxy_is_taken_when_no_other_is_set(monkeypatch):
+    """Qt finds it in a configuration script on Windows and macOS, and in a variable on Linux."""
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    without = host.clean_environment()
+    assert not install._installer("http://mirror.test/simple", Log())._sources.proxy
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:3128")
+    monkeypatch.setattr(host, "clean_environment", lambda: without)
+    sources = install._installer("http://mirror.test/simple", Log())._sources
+    assert sources.proxy == "http://127.0.0.1:3128"
+
+
+def test_wheels_are_read_from_a_network_share(log, tmp_path):
+    """Linux reads //tmp/a as /tmp/a, so the first folder stands in for Windows's server."""
+    name, content = wheel("affine", "3.0")
+    (tmp_path / name).write_bytes(content)
+    downloader = Downloader(find_sources({"PIP_CONFIG_FILE": os.devnull}), log)
+    share = tmp_path.as_uri().replace("///", "//")
+    assert [link.name for link in downloader.links(share)] == [name]
+    (copy,) = downloader.fetch([Download(f"{share}/{name}")], tmp_path / "to", "it", (0, 1))
+    assert copy.read_bytes() == content
+
+
+def test_a_file_of_authorities_that_holds_none_is_named(installer, tmp_path):
+    (tmp_path / "office.cer").write_bytes(b"\x30\x82")
+    with pytest.raises(FinescaleError, match=r"office\.cer holds no certificate in PEM format"):
+        installer(PIP_CERT=str(tmp_path / "office.cer")).set_up(SetupEngine())
 
 
 def test_a_second_set_up_is_refused_while_one_runs(installer, home):

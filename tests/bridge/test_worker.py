@@ -114,8 +114,14 @@ def test_a_long_job_does_not_hold_up_another(long_job, sample, tmp_path, tmp_pat
     wait_until(lambda: feedback.reached)
     workers.run(Degrade(sample, tmp_path_factory.mktemp("other") / "o.tif"), Feedback())
     assert thread.is_alive()
-    workers.stop_all()
+    of_a_dock = workers.WorkerPool(1)
+    of_a_dock.run(Degrade(sample, tmp_path_factory.mktemp("dock") / "o.tif"), Feedback())
+    assert not workers.release_engine()
+    assert of_a_dock.pid is None
+    assert thread.is_alive()
+    workers.release_engine(cancel_jobs=True)
     thread.join()
+    assert workers.release_engine()
     assert ending
     assert is_untouched(tmp_path)
 
