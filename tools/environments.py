@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import os
 import shutil
@@ -167,6 +166,9 @@ def _once(marker: Path, what: str, build: Callable[[], None]) -> None:
     """Run `build` unless it has finished before. A build that was cut short is run again."""
     if marker.exists():
         return
+    # Not at the top: the tests import this module on Windows too.
+    import fcntl
+
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

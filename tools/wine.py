@@ -4,7 +4,8 @@ It needs Debian's wine, wine64 and binutils-mingw-w64-x86-64. conda-forge's Pyth
 stands in both for QGIS's, laid out as OSGeo4W does, and for the stand-alone one.
 
 By default the stand-alone Python is blocked, so that the engine is made from QGIS's. With
---stand-alone it comes from a mirror on the disk.
+--stand-alone it comes from a mirror on the disk. With --again there is no set-up: the checkout is
+copied anew, and tested with the engine of the last run.
 """
 
 from __future__ import annotations
@@ -16,35 +17,46 @@ import shutil
 import subprocess
 import sys
 import tarfile
-import tempfile
 from pathlib import Path, PureWindowsPath
 from zipfile import ZipFile
 
-from environments import ROOT, engine_prefix, pip, windows_python
+from environments import CACHE, ROOT, engine_prefix, pip, windows_python
 from package import write_zip
 
 USER = "Zoé de la Forêt"
-ENGINE_TESTS = (
-    "tests/core/io/test_open_outputs.py",
-    "tests/core/io/test_geotiff.py",
-    "tests/core/io/vector",
-    "tests/core/base",
-    "tests/core/sources/test_reader.py",
-    "tests/core/superres/test_degrade.py",
-    "tests/core/models/test_bad_devices.py",
-    "tests/core/superres/test_guarantees.py",
-    "tests/core/app/test_check.py",
-)
-"""The default tests. They need no library but the engine's, pytest and Hypothesis."""
 
+_OWN_OPTIONS = ("--stand-alone", "--again")
+_TEST_LIBRARIES = (
+    "colorama",
+    "dask[distributed]",
+    "einops",
+    "huggingface-hub",
+    "hypothesis",
+    "onnx",
+    "onnxruntime",
+    "powerlaw",
+    "pydantic",
+    "pytest",
+    "ruff",
+    "rustac",
+)
 _OSGEO4W = "C:\\OSGeo4W"
 _PROFILE = PureWindowsPath("C:/users", USER, "AppData/Roaming/QGIS/QGIS3/profiles/default")
 _PLUGIN = _PROFILE / "python/plugins/finescale"
+_POINTER = _PROFILE / "finescale/engine.txt"
+_TEST_SITE = "C:\\pytest"
 _SITECUSTOMIZE = """\
 import os
 for folder in os.environ["PATH"].split(";"):
     if os.path.isdir(folder):
         os.add_dll_directory(folder)
+"""
+_TEST_SITECUSTOMIZE = """\
+import _winapi, functools, time
+# Wine 8 lacks CopyFile2, and shutil does without it.
+del _winapi.CopyFile2
+# Windows's clock ticks 64 times a second. Dask waits for it to stand still, as Wine's never does.
+time.time = functools.partial(lambda clock: int(clock() * 64) / 64, time.time)
 """
 # Wine 8 lacks ProcessPrng, which programs built with Rust call.
 _RANDOM_NUMBERS = "LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng=advapi32.SystemFunction036\n"
@@ -53,7 +65,7 @@ _RELEASES = "https://github.com/astral-sh/python-build-standalone/releases/downl
 
 
 class Wine:
-    """A new Windows in the folder `prefix`, whose user has spaces and accents in the name."""
+    """A Windows in the folder `prefix`, whose user has spaces and accents in the name."""
 
     def __init__(self, prefix: Path) -> None:
         self.drive = prefix / "drive_c"
@@ -62,14 +74,23 @@ class Wine:
         self.variables.update(
             WINEPREFIX=str(prefix),
             WINEDEBUG="-all",
-            WINEDLLOVERRIDES="mscoree,mshtml=;winedbg.exe=d;ucrtbase=n,b",
+            # With the mount manager, each look at a file's size waits for two other processes.
+            WINEDLLOVERRIDES="mscoree,mshtml=;winedbg.exe,mountmgr.sys,winebus.sys=d;ucrtbase=n,b",
             KMP_AFFINITY="disabled",
             OMP_WAIT_POLICY="PASSIVE",
             LC_ALL="C.UTF-8",
             USER=USER,
         )
+        # uv asks Windows to accept a certificate whose revocation is unknown. Wine 8 ignores that,
+        # and refuses an office's. With a file of authorities, uv does not ask Windows.
         if authorities := os.environ.get("PIP_CERT"):
             self.variables["PIP_CERT"] = f"Z:{authorities}"
+
+    def install(self) -> None:
+        """Replace whatever the folder holds with a new Windows 10."""
+        prefix = self.drive.parent
+        shutil.rmtree(prefix, ignore_errors=True)
+        prefix.mkdir(parents=True)
         self.run("wineboot", "-i")
         self.run("winecfg", "-v", "win10")
         system = self.drive / "windows/system32"
@@ -109,21 +130,31 @@ def test_under_wine(arguments: list[str]) -> int:
     """Set up an engine, delete QGIS, and run pytest with `arguments`. Return the exit status."""
     if not (shutil.which("wine") and shutil.which("x86_64-w64-mingw32-ld")):
         sys.exit("dev: install wine, wine64 and binutils-mingw-w64-x86-64 first.")
-    with tempfile.TemporaryDirectory(prefix="finescale-wine-") as folder:
-        wine = Wine(Path(folder))
-        try:
-            options = [text for text in arguments if text != "--stand-alone"]
-            return _test(wine, options != arguments, options or list(ENGINE_TESTS))
-        finally:
-            wine.stop()
+    wine = Wine(CACHE / "wine")
+    is_set_up = "--again" in arguments and wine.path(_POINTER).exists()
+    try:
+        if not is_set_up:
+            wine.install()
+        _copy_plugin(wine)
+        if not is_set_up and (failed := _set_up(wine, "--stand-alone" in arguments)):
+            return failed
+        return _run_tests(wine, [text for text in arguments if text not in _OWN_OPTIONS])
+    finally:
+        wine.stop()
 
 
-def _test(wine: Wine, stand_alone: bool, arguments: list[str]) -> int:
+def _copy_plugin(wine: Wine) -> None:
     plugin = wine.path(_PLUGIN)
+    shutil.rmtree(plugin, ignore_errors=True)
     with ZipFile(write_zip(ROOT, wine.drive)) as archive:
         archive.extractall(plugin.parent)
     for name in ("tests", "tools", "benchmarks"):
         shutil.copytree(ROOT / name, plugin / name, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copyfile(ROOT / "__init__.pyi", plugin / "__init__.pyi")
+
+
+def _set_up(wine: Wine, stand_alone: bool) -> int:
+    """Build the engine from an imitation of QGIS, delete that, and return the exit status."""
     _install_osgeo4w(wine.path(_OSGEO4W))
     _write_python_mirror(wine.drive / "mirror")
     qgis_python = f"{_OSGEO4W}\\apps\\Python312"
@@ -142,18 +173,41 @@ def _test(wine: Wine, stand_alone: bool, arguments: list[str]) -> int:
     if failed:
         return failed
     shutil.rmtree(wine.path(_OSGEO4W))
-    engine = wine.path(_PROFILE / "finescale/engine.txt").read_text(encoding="utf-8")
-    python = f"{engine}\\Scripts\\python.exe"
-    for_windows = ("--only-binary=:all:", "--platform=win_amd64", "--python-version=3.12")
-    target = f"--target={wine.drive / 'pytest'}"
-    pip(engine_prefix(), "install", *for_windows, target, "pytest", "hypothesis", "colorama")
-    # Wine 8 lacks CopyFile2, and shutil does without it.
-    (wine.drive / "pytest/sitecustomize.py").write_text("import _winapi; del _winapi.CopyFile2")
-    variables = {"PYTHONPATH": f"{_PLUGIN.parent};C:\\pytest", "PYTHONUTF8": "1"}
+    print("dev: QGIS and its Python are deleted; trying the engine", flush=True)
+    _install_test_libraries(wine)
+    return _run_in_engine(wine, "-m", "finescale", "checkengine")
+
+
+def _install_test_libraries(wine: Wine) -> None:
+    """Install what the tests import in a folder of its own, in the versions used on Linux."""
+    prefix, target = engine_prefix(), wine.path(_TEST_SITE)
+    constraints = wine.drive / "versions.txt"
+    names = (path.stem for path in prefix.glob("lib/python*/site-packages/*.dist-info"))
+    constraints.write_text("\n".join(name.replace("-", "==") for name in names), encoding="ascii")
+    options = ("--only-binary=:all:", "--platform=win_amd64", "--python-version=3.12")
+    install = ("install", *options, "--no-compile", "--no-warn-conflicts", f"--target={target}")
+    pip(prefix, *install, f"--constraint={constraints}", *_TEST_LIBRARIES)
+    pip(prefix, *install, "--no-deps", f"--group={ROOT / 'pyproject.toml'}:oracles")
+
+
+def _run_tests(wine: Wine, arguments: list[str]) -> int:
+    # Unlike PYTHONPATH, this comes after the engine's own libraries.
+    (wine.path(_engine(wine)) / "Lib/site-packages/tests.pth").write_text(_TEST_SITE, "ascii")
+    wine.path(f"{_TEST_SITE}/sitecustomize.py").write_text(_TEST_SITECUSTOMIZE, "ascii")
+    paths = [] if any(text.startswith("tests/") for text in arguments) else ["tests/core"]
+    return _run_in_engine(wine, "-m", "pytest", *paths, *arguments)
+
+
+def _run_in_engine(wine: Wine, *arguments: str) -> int:
+    variables = {"PYTHONPATH": str(_PLUGIN.parent), "PYTHONUTF8": "1"}
     if data := os.environ.get("FINESCALE_DATA"):
         variables["FINESCALE_DATA"] = f"Z:{Path(data).resolve()}"
-    print("dev: QGIS and its Python are deleted; trying the engine", flush=True)
-    return wine.run(python, "-m", "pytest", *arguments, folder=plugin, **variables)
+    python = f"{_engine(wine)}\\Scripts\\python.exe"
+    return wine.run(python, *arguments, folder=wine.path(_PLUGIN), **variables)
+
+
+def _engine(wine: Wine) -> str:
+    return wine.path(_POINTER).read_text(encoding="utf-8")
 
 
 def _copy_python(target: Path, libraries: Path) -> None:

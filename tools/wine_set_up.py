@@ -14,9 +14,8 @@ from finescale.bridge.installer.build import Installer
 from finescale.bridge.installer.home import EngineHome
 from finescale.bridge.installer.sources import find_sources
 from finescale.core.base.feedback import Feedback
+from finescale.core.base.files import MAX_PATH
 from finescale.core.jobs.engine import SetupEngine
-
-MAX_PATH = 259
 
 
 class Printed(Feedback):

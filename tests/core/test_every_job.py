@@ -8,7 +8,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import forked_jobs
 import pytest
 import rasterio
 from lakes import box, layer
@@ -16,7 +15,10 @@ from writing_jobs import make_inputs
 
 import finescale
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it forks, and caps memory")
+if sys.platform == "linux":
+    import forked_jobs
+else:
+    pytest.skip("it forks, and caps memory", allow_module_level=True)
 
 HUGE_CALLS = list(forked_jobs.huge_calls(Path(), Path()))
 SMALL_WORK = [

@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -75,6 +74,7 @@ def test_a_full_or_read_only_disk(on_small_disk, name):
 @pytest.mark.parametrize("name", [name for name in CALLS if name.startswith("tiles")])
 def test_a_quota_never_leaves_a_layer_cut_short(inputs, out, name):
     """The disk has room, and some of GDAL's drivers pass over a write that fails."""
+    resource = pytest.importorskip("resource", reason="only POSIX limits the size of a file")
     run_call(name, inputs, out)
     size = (out / f"out.{name.split()[-1]}").stat().st_size
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -86,6 +86,7 @@ def test_a_quota_never_leaves_a_layer_cut_short(inputs, out, name):
     assert_clean_failure(result, "cannot be")
 
 
+@pytest.mark.skipif(os.name == "nt", reason="only POSIX deletes a file that is open")
 @pytest.mark.parametrize("name", ON_RASTERS)
 def test_an_input_whose_drive_goes_away(inputs, out, name, tmp_path, monkeypatch):
     """Deleting an open file would not stop the reads, so the files are emptied too."""

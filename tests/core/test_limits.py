@@ -1,7 +1,6 @@
 """Past a limit a job is refused at once, and below it memory does not follow the area."""
 
 import os
-import resource
 import subprocess
 import sys
 
@@ -15,8 +14,6 @@ from finescale.core.io.geotiff.writer import write_geotiff
 from finescale.core.jobs.values import RasterInput
 from finescale.core.sources.reader import open_raster
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps memory")
-
 # A process inherits its parent's peak, so the command needs a smaller parent than pytest.
 PARENT = """
 import resource, subprocess, sys
@@ -28,6 +25,9 @@ sys.exit(status)
 
 def run_capped(folder, *arguments, megabytes=1500):
     """Run the command with 20 s of processor time; return its status, errors and peak memory."""
+    if sys.platform != "linux":
+        pytest.skip("only Linux caps memory")
+    import resource
 
     def cap():
         resource.setrlimit(resource.RLIMIT_AS, (megabytes << 20,) * 2)

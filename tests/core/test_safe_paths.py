@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import rasterio.shutil
+from file_names import allowed_name
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from lakes import box, layer
@@ -161,6 +162,7 @@ def test_a_raster_output_is_the_file_that_it_names(
     inputs, plain_results, tmp_path_factory, monkeypatch, name, odd
 ):
     monkeypatch.chdir(tmp_path_factory.mktemp("odd"))
+    odd = allowed_name(odd)
     output = Path(odd, f"{odd}out.tif")
     output.parent.mkdir()
     bystanders = [Path("out.tif"), Path(odd, "out.tif")]
@@ -178,6 +180,7 @@ def test_a_raster_output_is_the_file_that_it_names(
 @given(odd=ODD_NAMES)
 @example(odd=" new!#?%20&[1];")
 def test_chips_and_batches_go_to_the_folder_that_is_named(inputs, tmp_path_factory, odd):
+    odd = allowed_name(odd)
     folder = tmp_path_factory.mktemp("odd") / odd
     scene = shutil.copy(inputs / "scene.tif", folder.with_name(f"{odd}.tif"))
     finescale.tiles(scene, folder.with_name("tiles.gpkg"), count=1, chips=folder)

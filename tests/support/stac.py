@@ -137,8 +137,9 @@ def stac_api(server, items):
     """Put `rustac serve`, with these items, behind `server`."""
     file, server.api = server.folder / "items.json", free_port()
     file.write_text(json.dumps({"type": "FeatureCollection", "features": items}))
-    command = [Path(sys.executable).with_name("rustac"), "serve", file, "--create-collections"]
-    command += ["--addr", server.url, "--bind", f"127.0.0.1:{server.api}"]
+    # It reads the process's own arguments, and takes the second for its name.
+    command = [sys.executable, "-cimport rustac; rustac.main()", "serve", file]
+    command += ["--create-collections", "--addr", server.url, "--bind", f"127.0.0.1:{server.api}"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             for _ in range(600):

@@ -9,6 +9,7 @@ import time
 import numpy as np
 import pytest
 import rasterio
+from file_names import allowed_name
 from rasters import imagery, read, write
 
 import finescale
@@ -74,6 +75,9 @@ def test_another_programs_proj_database_is_not_read(sample, tmp_path):
         assert after.crs.to_wkt() == before.crs.to_wkt()
 
 
+sends_signals = pytest.mark.skipif(os.name == "nt", reason="only POSIX sends signals to a process")
+
+
 def start_writing(folder):
     source = write(folder / "in.tif", np.tile(imagery(300, 300), (1, 10, 10)))
     (folder / "out.tif").write_bytes(b"earlier")
@@ -84,6 +88,7 @@ def start_writing(folder):
     return process
 
 
+@sends_signals
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_leaves_only_the_earlier_output(tmp_path, interruption):
     process = start_writing(tmp_path)
@@ -93,6 +98,7 @@ def test_an_interruption_leaves_only_the_earlier_output(tmp_path, interruption):
     assert (tmp_path / "out.tif").read_bytes() == b"earlier"
 
 
+@sends_signals
 def test_a_shutdown_keeps_work_that_can_be_resumed(tmp_path):
     source = write(tmp_path / "in.tif", np.tile(imagery(400, 400, 1), (1, 10, 10)))
     process = subprocess.Popen(
@@ -108,7 +114,8 @@ def test_a_shutdown_keeps_work_that_can_be_resumed(tmp_path):
 
 def test_the_next_run_clears_up_after_a_killed_one_but_not_a_live_one(tmp_path, sample):
     process = start_writing(tmp_path)
-    process.send_signal(signal.SIGSTOP)
+    if os.name != "nt":
+        process.send_signal(signal.SIGSTOP)
     finescale.degrade(sample, tmp_path / "other.tif")
     assert list(tmp_path.glob(".finescale-*/out.tif"))
     process.kill()
@@ -126,10 +133,11 @@ def test_a_result_is_strict_json(tmp_path):
 
 
 def test_a_path_may_hold_any_character_and_a_number_an_exponent(tmp_path):
-    folder = tmp_path / "a!b|c#d%20e?f"
+    name = allowed_name("x!y|layername=z#%41.tif")
+    folder = tmp_path / allowed_name("a!b|c#d%20e?f")
     folder.mkdir()
-    source = write(tmp_path / "in.tif", imagery(32, 32)).rename(folder / "x!y|layername=z#%41.tif")
-    output = folder / "-o!u|t#%2F.tif"
+    source = write(tmp_path / "in.tif", imagery(32, 32)).rename(folder / name)
+    output = folder / allowed_name("-o!u|t#%2F.tif")
     options = ("--model=bicubic", "--extent", "-1e7", "-1.5E+7", "1e7", "1e7")
     done = run_command("superresolve", source, output, *options)
     assert json.loads(done.stdout)["output"] == str(output)

@@ -56,6 +56,7 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
+@pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="only POSIX can freeze a worker")
 def test_a_worker_killed_mid_run_changes_no_pixel(cluster, run, tmp_path):
     mask = np.indices((520, 280)).sum(axis=0) > 100
     large = write(tmp_path / "large.tif", imagery(520, 280), ("b", "g", "r", "n"), mask=mask)

@@ -8,6 +8,7 @@ import pytest
 import rasterio
 import shapely
 from affine import Affine
+from file_names import allowed_name
 from loopback import loopback
 from rasterio.warp import Resampling, calculate_default_transform, reproject
 from rasters import UTM, Recorder, block_means, read, write
@@ -94,7 +95,7 @@ def test_each_kind_of_change_is_found_and_measured(tmp_path, options):
 
 def test_the_report_shows_changes_and_why_a_scene_was_of_no_use(tmp_path):
     paths = scenes(tmp_path, ponds(EARLY), ponds(LATE))
-    (tmp_path / "2020-07-01 <b>.tif").write_bytes(b"no raster")
+    (tmp_path / allowed_name("2020-07-01 <b>.tif")).write_bytes(b"no raster")
     write(tmp_path / "undated.tif", ponds(EARLY), NAMES)
     found = change([tmp_path], tmp_path, report=tmp_path / "out/r.html", **THRESHOLD)
     page = (tmp_path / "out/r.html").read_text()

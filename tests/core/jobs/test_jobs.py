@@ -1,5 +1,6 @@
 import ast
 import json
+import os
 import subprocess
 import sys
 from dataclasses import asdict
@@ -73,6 +74,7 @@ def test_a_list_may_be_any_iterable(bands):
     assert Superresolve("in.tif", "out.tif", bands=bands).bands == (2, 1)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows allows no | in a name")
 def test_a_file_that_exists_is_meant_whatever_its_name_holds(tmp_path):
     odd = tmp_path / "a.gpkg|layername=b.gpkg"
     assert VectorInput.of(odd) == VectorInput(str(tmp_path / "a.gpkg"), "b.gpkg")

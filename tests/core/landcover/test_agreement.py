@@ -1,8 +1,11 @@
 """Land-cover agreement against sums over whole maps."""
 
+import html
+
 import numpy as np
 import pytest
 from affine import Affine
+from file_names import allowed_name
 from hypothesis import given
 from hypothesis import strategies as st
 from rasters import UTM, Recorder, blocks, imagery, write
@@ -17,7 +20,9 @@ def agree(tmp_path):
     def agree(own, reference, profiles=({}, {}), feedback=None, **options):
         paths = [
             write(tmp_path / name, image.reshape(-1, *image.shape[-2:]), **profile)
-            for name, image, profile in zip(("map.tif", "<b>.tif"), (own, reference), profiles)
+            for name, image, profile in zip(
+                ("map.tif", allowed_name("<b>.tif")), (own, reference), profiles
+            )
         ]
         return finescale.landcoveragreement(*paths, feedback=feedback or Recorder(), **options)
 
@@ -71,7 +76,7 @@ def test_a_case_small_enough_to_count(agree, tmp_path):
     assert agree(own, reference, boundary_pixels=1).boundary_f1 == 0
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert "class 0 mapped as 1" in page
-    assert "&lt;b&gt;.tif" in page
+    assert html.escape(allowed_name("<b>.tif")) in page
 
 
 def test_a_coarser_and_larger_map_is_compared_on_the_references_pixels(agree):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import subprocess
 import sys
 import time
@@ -52,6 +51,8 @@ def test_impossible_jobs_are_refused_under_caps_on_time_and_memory(tmp_path):
         ("landcoveragreement", [huge, small]),
         ("landcoveragreement", [small, huge]),
     ]
+
+    import resource
 
     def cap():
         resource.setrlimit(resource.RLIMIT_AS, (1500 << 20,) * 2)

@@ -9,6 +9,7 @@ import pytest
 import rasterio
 import rasterio.warp
 from affine import Affine
+from file_names import allowed_name
 from PIL import Image
 from rasters import Recorder, imagery, read, write
 
@@ -471,7 +472,7 @@ def test_every_row_of_the_table_is_a_choice_with_sound_layouts():
 
 
 def test_describescene_gives_the_findings_and_logs_one_line(tmp_path):
-    path, cloud = with_quality(tmp_path / "S2 2021-06-03 <b>.tif", "SCL", 4, 9)
+    path, cloud = with_quality(tmp_path / allowed_name("S2 2021-06-03 <b>.tif"), "SCL", 4, 9)
     feedback = Recorder()
     result = finescale.describescene(path, tmp_path / "a.html", feedback=feedback)
     assert (result.sensor, result.date) == ("Sentinel-2", "2021-06-03")

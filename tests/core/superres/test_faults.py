@@ -10,6 +10,7 @@ import pytest
 import rasterio.shutil
 import torch
 from external_models import onnx_model
+from file_names import link
 from rasters import Recorder, imagery, read, write
 
 import finescale
@@ -99,7 +100,7 @@ def test_a_class_map(refused, tmp_path):
 
 
 def test_writing_over_the_input_under_any_name(refused, source, tmp_path):
-    (tmp_path / "link.tif").symlink_to(source)
+    link(tmp_path / "link.tif", source)
     rasterio.shutil.copy(source, tmp_path / "inner.vrt", driver="VRT")
     outer = (tmp_path / "inner.vrt").read_text().replace("in.tif", "inner.vrt")
     (tmp_path / "outer.vrt").write_text(outer)
@@ -115,7 +116,7 @@ def test_writing_over_a_part_of_the_model(refused, source, tmp_path, name, param
     model = onnx_model(tmp_path)
     (tmp_path / "model.finescale.json").write_text("{}")
     (tmp_path / "model.onnx.data").write_bytes(b"weights")
-    (tmp_path / "link.tif").symlink_to(tmp_path / name)
+    link(tmp_path / "link.tif", tmp_path / name)
     refused("overwrite an input", source, model_file=model, **{parameter: tmp_path / "link.tif"})
 
 
@@ -141,6 +142,7 @@ def test_a_result_past_the_limit_is_refused_at_once(refused, tmp_path):
     refused("over the limit", tmp_path / "huge.vrt")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="only POSIX limits the size of a file")
 def test_a_write_that_fails_midway(source, tmp_path):
     output = tmp_path / "out.tif"
     output.write_bytes(b"earlier")

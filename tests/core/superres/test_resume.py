@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -23,6 +22,8 @@ from finescale.core.superres.superresolved import SuperResolved
 
 TINY_MODEL = str(Path(__file__).parents[2] / "fixtures/v1/models/fast.safetensors")
 QUICK = {"model": "bicubic", "scale": 2}
+
+KILLED_STATUS = 9 if os.name == "nt" else -9
 
 _KILLED = """
 import json, os, sys, finescale
@@ -90,7 +91,7 @@ def test_a_run_killed_twice_redoes_under_a_tenth(tmp_path, monkeypatch, options)
     output.write_bytes(b"earlier")
     for share in (0.35, 0.8):
         arguments = (source, output, str(share), json.dumps(options))
-        assert subprocess.call([sys.executable, "-c", _KILLED, *arguments]) == -signal.SIGKILL
+        assert subprocess.call([sys.executable, "-c", _KILLED, *arguments]) == KILLED_STATUS
     assert output.read_bytes() == b"earlier"
 
     read, areas = SuperResolved.read, []
@@ -138,6 +139,7 @@ def test_other_settings_start_afresh(source, tmp_path, change):
     assert share_resumed(source, tmp_path / "out.tif", **change) == 0
 
 
+@pytest.mark.skipif(os.name == "nt", reason="only POSIX's ctime shows a date that was put back")
 def test_one_changed_pixel_starts_afresh_even_with_the_old_date(source, tmp_path):
     interrupted(source, tmp_path / "out.tif")
     before = source.stat()

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from file_names import allowed_name
 from rasters import Recorder, imagery, read, write
 
 from finescale.core.app import engine
@@ -24,8 +25,9 @@ def names(folder):
 
 def test_by_default_it_adapts_fast_within_the_minutes(scene, tmp_path):
     feedback, report = Recorder(), tmp_path / "report.html"
-    result = train(scene, tmp_path / "<b>.safetensors", feedback, minutes=0.03, report=report)
-    model = read_model_file(tmp_path / "<b>.safetensors")
+    name = allowed_name("<b>.safetensors")
+    result = train(scene, tmp_path / name, feedback, minutes=0.03, report=report)
+    model = read_model_file(tmp_path / name)
     assert (model.metadata["architecture"], model.network.scale) == ("fast", 4)
     assert "Copernicus" in model.metadata["credits"]
     assert result.steps > 0
@@ -35,7 +37,7 @@ def test_by_default_it_adapts_fast_within_the_minutes(scene, tmp_path):
     page = report.read_text()
     assert page.count("<img") == 2
     assert "<b>" not in page
-    assert names(tmp_path) == ["<b>.safetensors", "report.html"]
+    assert names(tmp_path) == [name, "report.html"]
 
 
 def test_it_says_so_when_it_is_no_better_than_its_start(scene, tmp_path):

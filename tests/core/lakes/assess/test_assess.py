@@ -1,9 +1,12 @@
 """`assesslakes`, on cases whose scores follow from their layout."""
 
+import html
+
 import numpy as np
 import pytest
 import rasterio
 import shapely
+from file_names import allowed_name
 from hypothesis import given
 from hypothesis import strategies as st
 from lakes import LEFT, TOP, TRUE_AREA, box, layer, read_layer, scene
@@ -128,12 +131,12 @@ def test_an_empty_map_scores_zero(assess, tmp_path):
 
 
 def test_the_report_sets_the_baseline_beside_the_map_and_keeps_names_as_text(assess, tmp_path):
-    name = "<b>$x_$ & co.gpkg"
+    name = allowed_name("<b>$x_$ & co.gpkg")
     baseline = layer(tmp_path / name, MAPPED[:1], estimate=[1])
     result = assess(baseline=baseline, report=tmp_path / "report.html")
     assert (result.baseline_af1, result.baseline_count) == (pytest.approx(2 / 5), 1)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "0.381, against 0.400 for &lt;b&gt;$x_$ &amp; co.gpkg (-0.019)" in page
+    assert f"0.381, against 0.400 for {html.escape(name)} (-0.019)" in page
     assert page.index("one-to-one F1 of 0.667 and an IoU of 0.029") < page.index("average F1")
     assert (result.baseline_one_to_one_f1, result.baseline_area_error) == pytest.approx(
         (0.4, -0.75)

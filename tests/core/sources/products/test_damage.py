@@ -152,7 +152,7 @@ def test_a_band_that_was_rescaled_or_reprojected(refused, mtl):
 @pytest.mark.parametrize("name", ["../outside.TIF", "{}/outside.TIF", "/vsimem/outside.TIF"])
 def test_a_name_in_the_metadata_stays_inside(mtl, tmp_path, name):
     shutil.copy(next(mtl.parent.glob("*B4.TIF")), tmp_path / "outside.TIF")
-    rewrite(mtl, r'"L\w+_B4.TIF"', f'"{name.format(tmp_path)}"')
+    rewrite(mtl, r'"L\w+_B4.TIF"', f'"{name.format(tmp_path.as_posix())}"')
     assert bands_of(mtl) == ["blue", "green", "nir", "swir1", "swir2"]
 
 

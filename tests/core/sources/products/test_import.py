@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import rasterio
 from affine import Affine
+from file_names import allowed_name
 from hypothesis import given
 from hypothesis import strategies as st
 from products import CIRRUS, CLOUD, COMMON, FILL, SHADOW, ground, landsat, sentinel2, where
@@ -108,7 +109,7 @@ def test_a_window_is_that_part_of_the_whole(safe, top, left, height, width):
 
 @pytest.mark.parametrize("provider", ["landsat", "sentinel2"])
 def test_folders_and_archives_give_the_same_and_nothing_is_written_beside_them(tmp_path, provider):
-    home = tmp_path / "озеро 湖 #1 (a,b)?"
+    home = tmp_path / allowed_name("озеро 湖 #1 (a,b)?")
     if provider == "landsat":
         product = landsat(home / "outer" / "product", write_band).parent
     else:
