@@ -34,6 +34,7 @@ from finescale.core.models.modelfile import read_model_file
 from finescale.core.models.normalisation import SceneStats, Stretch
 from finescale.core.models.spec import TRAINING_PERCENTILES, spec_of
 from finescale.core.networks.architectures.fast.network import FastNet
+from finescale.core.networks.architectures.restoration.base import RestorationNet
 from finescale.core.networks.base import Network
 from finescale.core.networks.registry import ARCHITECTURES
 from finescale.core.raster.base import Raster
@@ -43,6 +44,7 @@ from finescale.core.superres.degradation import sensor_kernel
 from finescale.core.superres.superresolved import SuperResolved
 
 SCALE = 4
+_SIDE_HELP = "input pixels; 4 times that for fast, and a quarter for SwinIR, HAT and the MambaIRs"
 
 
 def write_input(path: Path, side: int, bands: int) -> np.ndarray:
@@ -108,6 +110,9 @@ def compare(name: str, side: int, folder: Path) -> bool:
     if name == "simsr":
         # It sees a whole tile, so only on a single tile does it match one pass.
         side = spec_of(network).tiling.tile
+    if isinstance(network, RestorationNet):
+        # These too see a whole tile, and are slow.
+        side //= 4
     error = write_input(folder / "in.tif", side, network.bands)
     with open_raster(RasterInput(str(folder / "in.tif"))) as raster:
         (slow, exact), (quick, result) = (timed(run, network, raster) for run in (eager, engine))
@@ -123,7 +128,7 @@ def compare(name: str, side: int, folder: Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("architectures", nargs="*", default=list(ARCHITECTURES))
-    parser.add_argument("--side", type=int, default=256, help="input pixels; 4 times that for fast")
+    parser.add_argument("--side", type=int, default=256, help=_SIDE_HELP)
     options = parser.parse_args()
     keep_freed_memory()
     print(

@@ -125,7 +125,7 @@ class DetectLakes(Job):
     scale: int | None = declare(
         Kind.INTEGER,
         "Super-resolve first, by the scale",
-        "How many times finer the pixels become. With only a model given, 4.",
+        "How many times finer the pixels become. With only a model given, 4 or a model file's own.",
         None,
         minimum=2,
         maximum=10,

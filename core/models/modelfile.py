@@ -108,6 +108,21 @@ def read_model_file(path: Path) -> ModelFile:
     return ModelFile(network.eval(), metadata.get("name", path.stem), sha256, metadata, spec)
 
 
+def stated_scale_and_bands(path: Path) -> tuple[int | None, list[str]]:
+    """Return the scale and the band names in a model file's metadata, without reading its weights.
+
+    They are None and empty unless it is a readable Finescale file of a network with fixed bands.
+    """
+    if not path.is_file() or path.stat().st_size > MAX_BYTES:
+        return None, []
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+        return int(metadata["scale"]), [*map(str, json.loads(metadata["band_names"]))]
+    except (SafetensorError, OSError, KeyError, ValueError, TypeError):
+        return None, []
+
+
 def file_hash(path: Path) -> str:
     """Return a model file's SHA-256, after checking that it can be read and is not too large."""
     if not path.is_file():

@@ -161,6 +161,25 @@ def test_the_model_runs_either_method(scene, index):
         assert sure == [index == "auto"] * 3
 
 
+def test_the_model_takes_the_papers_own_network(sample, tmp_path):
+    model = tmp_path / "lakes.safetensors"
+    small = {"WIDTH": 2, "BLOCKS": 1, "STEPS": 1, "BATCH": 2, "FEATURES": "none"}
+    run("train", INPUT=sample, RECIPE="lakes", SCALE=2, OUTPUT=model, **small)
+    layers = dict.fromkeys(("native_lakes", "superresolved_lakes"), "TEMPORARY_OUTPUT")
+    scene = landsat(tmp_path / "scene.tif", 8)
+    with gdal.Open(str(scene), gdal.GA_Update) as raster:
+        for number, name in {3: "green", 4: "red", 5: "nir"}.items():
+            raster.GetRasterBand(number).SetDescription(name)
+    settings = {"MODEL_FILE": str(model), "SCALE": 2, "BANDS": [3, 4, 5]}
+    page = tmp_path / "radiometry.html"
+    result = run(
+        "comparelakes", INPUT=scene, CHECK_RADIOMETRY=True, radiometry_report=page, **settings, **layers
+    )
+    model.unlink()
+    assert [lake["estimate"] for lake in result["superresolved_lakes"].getFeatures()] == [1] * 3
+    assert page.exists()
+
+
 def test_the_model_needs_no_reference_and_runs_under_qgis_process(scene, tmp_path):
     layers = {name: tmp_path / f"{name}.gpkg" for name in ("native_lakes", "superresolved_lakes")}
     report = tmp_path / "sizes.html"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from ...base.errors import FinescaleError, Message
 from ...base.feedback import Feedback
@@ -55,6 +55,10 @@ def detect_lakes(
     """
     with ExitStack() as stack:
         scene = stack.enter_context(open_scene(job.input, feedback, SceneOptions.of(job)))
+        given, job = job, _suited_to_model_file(job, scene)
+        if job.bands != given.bands:
+            reopened = open_scene(job.input, feedback, SceneOptions.of(job), earlier=scene)
+            scene = stack.enter_context(reopened)
 
         def superresolve(_: Raster) -> Raster:
             guides = stack.enter_context(open_guides(job.input, scene, feedback, guided=guided))
@@ -84,6 +88,22 @@ def detect_lakes(
     feedback.info(f"Lakes found: {mapper.count:,}, with {mapper.area_m2:,.0f} m²; {seen}.{note}")
     totals = mapper.area_m2, mapper.observed_share
     return Detection(output, threshold, mapper.count, job.water, *totals)
+
+
+def _suited_to_model_file(job: DetectLakes, scene: Raster) -> DetectLakes:
+    """Return the job with the SCALE and the BANDS that its MODEL_FILE takes, where it has none."""
+    if not job.model_file:
+        return job
+    from ...models.modelfile import stated_scale_and_bands
+
+    scale, roles = stated_scale_and_bands(Path(job.model_file))
+    job = replace(job, scale=job.scale or scale)
+    if job.bands or not 1 < len(roles) < len(scene.data_bands):
+        return job
+    given = {"nir": job.nir, "green": job.green, "swir16": job.swir}
+    found = [find_band(scene, role, given.get(role)) for role in roles]
+    numbers = tuple(index + 1 for index in found if index is not None)
+    return replace(job, bands=numbers) if len(set(numbers)) == len(roles) else job
 
 
 def prepare_mapper(

@@ -58,7 +58,10 @@ def test_a_new_network_equals_bicubic_and_every_weight_can_learn(name):
     assert torch.equal(network(pixels), bicubic(pixels, 2))
     for weights in network.parameters():
         weights.data += 0.01
-    network(pixels).square().sum().backward()
+    with torch.autocast("cpu", torch.bfloat16):
+        result = network(pixels)
+    assert result.dtype == torch.float32
+    result.square().sum().backward()
     # SIMSR's segmentation head has a loss of its own.
     unused = [key for key, weights in network.named_parameters() if weights.grad is None]
     assert all(key.startswith("head.") for key in unused)

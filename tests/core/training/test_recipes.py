@@ -103,8 +103,8 @@ def test_the_lakes_model_keeps_its_settings_when_fine_tuned_and_maps_lakes(tmp_p
     pixels[3] += 2000
     pixels[3, 10:20, 10:20] = 50
     coarse = write(tmp_path / "coarse.tif", pixels, NAMES)
-    options = {"model_file": second, "scale": 10, "bands": (2, 3, 4), "threshold": 1200}
-    assert engine.run(DetectLakes(coarse, tmp_path / "lakes.gpkg", **options)).count == 1
+    job = DetectLakes(coarse, tmp_path / "lakes.gpkg", model_file=second, threshold=1200)
+    assert engine.run(job).count == 1
 
 
 def test_a_clipped_chip_has_the_error_that_superresolve_gives(tmp_path):
