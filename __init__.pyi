@@ -551,7 +551,7 @@ def detectlakes(
             never written. With only a scale given, the model is fast. auto needs neither, and draws
             its own finer shores in place of fast.
         scale: Super-resolve first, by the scale. How many times finer the pixels become. With only
-            a model given, 4.
+            a model given, 4 or a model file's own.
         index: Tell water by. auto is the water model, on all bands that it knows. The others take a
             threshold: nir of the band itself, ndwi of green against it, and mndwi of green against
             SWIR 1.
@@ -905,7 +905,7 @@ def experiment(
             bands.
         degradation: Degradation. How the coarse images are made: as a sensor of that MTF would see
             them, or by bicubic resampling, as in the papers. By default bicubic for folders of
-            pictures, unless MTF is changed.
+            pictures and for the model of the recipe lakes, unless MTF is changed.
         test: Test pictures. For a folder of pictures: another one to test on, instead of a fifth of
             each class.
         recipe: Recipe. One recipe for all the networks that start from scratch. By default each has
@@ -1203,7 +1203,7 @@ def lakechange(
             never written. With only a scale given, the model is fast. auto needs neither, and draws
             its own finer shores in place of fast.
         scale: Super-resolve first, by the scale. How many times finer the pixels become. With only
-            a model given, 4.
+            a model given, 4 or a model file's own.
         model_file: Model file. Used instead of the model above: a Finescale model, PyTorch weights
             such as Real-ESRGAN or SwinIR, or an ONNX file.
         device: Device. Where the network runs. auto takes CUDA, then Apple's MPS, then the CPU.
@@ -1963,7 +1963,7 @@ def train(
             bands.
         degradation: Degradation. How the coarse images are made: as a sensor of that MTF would see
             them, or by bicubic resampling, as in the papers. By default bicubic for folders of
-            pictures, unless MTF is changed.
+            pictures and for the model of the recipe lakes, unless MTF is changed.
         test: Test pictures. For a folder of pictures: another one to test on, instead of a fifth of
             each class.
         feedback: Receives progress and messages, and can cancel the job.

@@ -1,7 +1,7 @@
 """Train every architecture with the same budget on the same imagery, and compare them in a table.
 
 FINESCALE_DATA=... ./dev engine python benchmarks/architectures.py FOLDER [ARCHITECTURE...]
-    [--seeds 3] [--steps 500] [--own-recipes] [--leave-out-residual]
+    [--seeds 3] [--steps 500] [--loss pixel] [--leave-out-residual]
 
 It runs on one core. The chips and each run's scores are kept in FOLDER, and are not made again:
 delete a run's file to repeat it. The exit status is 1 if any run fails to beat bicubic.
@@ -51,6 +51,9 @@ SIZE = {"width": 16, "blocks": 2}
 BATCH, PATCH, RATE = 4, 16, 2e-3
 CHIP_SIDE, TRAINING_CHIPS, TEST_CHIPS = 32, 24, 6
 """The side of a chip in coarse pixels, and the most that are taken from one place."""
+LOSSES = "pixel", "adversarial", "unscaled", "perceptual"
+"""Squared error; the architecture's own recipe without VGG; that with its weights taken as if for
+pixels from 0 to 1; and its whole recipe, on VGG16."""
 
 
 class Chips(NamedTuple):
@@ -120,27 +123,33 @@ def train(network: Network, recipe: Recipe, chips: Chips, steps: int, seed: int)
         loop.fit()
 
 
+def recipe_of(name: str, loss: str) -> Recipe:
+    """Return the recipe for one of `LOSSES`. `fast` can be trained only by its own."""
+    recipe = RECIPES[choices.recipe_name(name)]
+    if loss == "pixel" and name != "fast":
+        recipe = RECIPES["pixel"].with_rate(RATE)
+    if loss != "perceptual":
+        recipe = replace(recipe, perceptual=None)
+    if loss == "unscaled":
+        recipe = replace(recipe, pixel_span=1)
+    return replace(recipe, batch=min(recipe.batch, BATCH), patch=PATCH)
+
+
 def run(name: str, seed: int, chips: Chips, options: argparse.Namespace) -> dict:
     """Train one network, and return its size, its CPU seconds and its gain at each test place."""
     sizes = {key: SIZE.get(key) for key in choices.architecture_settings(name)}
     sizes["no_residual"] = options.leave_out_residual
     network = choices.new_network(name, SCALE, 3, sizes, seed)
-    if options.own_recipes or name == "fast":
-        recipe = RECIPES[choices.recipe_name(name)]
-        recipe = replace(recipe, batch=min(recipe.batch, BATCH))
-    else:
-        recipe = replace(RECIPES["pixel"], batch=BATCH).with_rate(RATE)
     started = time.process_time()
-    train(network, replace(recipe, patch=PATCH), chips, options.steps, seed)
+    train(network, recipe_of(name, options.loss), chips, options.steps, seed)
     seconds, gains = time.process_time() - started, gains_by_place(network, chips.test)
     return {"weights": parameter_count(network), "seconds": seconds, "gains": gains}
 
 
 def cached_run(name: str, seed: int, chips: Chips, options: argparse.Namespace) -> dict:
     """Return what `run` does, from its file in the folder if that exists."""
-    recipe = "own-recipe" if options.own_recipes else "pixel"
     start = "published" if options.leave_out_residual else "residual"
-    file = options.folder / f"{name}.{recipe}.{start}.{options.steps}.{seed}.json"
+    file = options.folder / f"{name}.{options.loss}.{start}.{options.steps}.{seed}.json"
     if not file.exists():
         file.write_text(json.dumps(run(name, seed, chips, options)))
     return json.loads(file.read_text())
@@ -152,7 +161,7 @@ def main() -> int:
     parser.add_argument("architectures", nargs="*", default=list(ARCHITECTURES))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=500)
-    parser.add_argument("--own-recipes", action="store_true", help="instead of pixel loss")
+    parser.add_argument("--loss", choices=LOSSES, default="pixel")
     parser.add_argument("--leave-out-residual", action="store_true", help="start from noise")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)

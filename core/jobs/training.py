@@ -123,8 +123,8 @@ def _degradation_field() -> Any:
         Kind.CHOICE,
         "Degradation",
         "How the coarse images are made: as a sensor of that MTF would see them, or by bicubic "
-        "resampling, as in the papers. By default bicubic for folders of pictures, unless MTF is "
-        "changed.",
+        "resampling, as in the papers. By default bicubic for folders of pictures and for the "
+        "model of the recipe lakes, unless MTF is changed.",
         None,
         choices=("sensor", "bicubic"),
         advanced=True,

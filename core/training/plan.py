@@ -49,14 +49,16 @@ def make_plan(job: Train, feedback: Feedback) -> Plan:
 
     Raises FinescaleError for parameters that contradict each other or the imagery.
     """
-    job = _with_lakes_defaults(job)
     own = job.start_from not in (None, *SHIPPED_MODELS)
     start = choices.read_start_model(str(job.start_from)) if own else None
+    is_lakes = start.network.settings.get("lakes") if start else job.recipe == "lakes"
+    if is_lakes:
+        job = _with_lakes_defaults(job)
     needed = start.network.bands if start and not start.network.any_bands else 0
     own_scale = start.network.scale if start else None
     open_inputs = PictureInputs if takes_pictures(job) else TrainingInputs
     inputs = open_inputs(job, job.scale or own_scale, feedback, needed)
-    if start.network.settings.get("lakes") if start else job.recipe == "lakes":
+    if is_lakes:
         inputs.keep_bands(_lakes_bands(inputs.first.coarse, feedback))
     scale, bands = inputs.first.scale, len(inputs.first.fine.bands)
     if not own and (job.start_from or not job.architecture):
@@ -65,7 +67,7 @@ def make_plan(job: Train, feedback: Feedback) -> Plan:
         _check_start(job, start, scale)
         network = start.network
     else:
-        settings = _network_settings(job) | {"lakes": job.recipe == "lakes"}
+        settings = _network_settings(job) | {"lakes": is_lakes}
         network = choices.new_network(str(job.architecture), scale, bands, settings, job.seed)
     _check_classes(job, network)
     if not network.any_bands:
@@ -84,8 +86,10 @@ def make_plan(job: Train, feedback: Feedback) -> Plan:
 
 
 def _with_lakes_defaults(job: Train) -> Train:
-    """Return the job with the lakes paper's network and scale, if it starts one by that recipe."""
-    if job.recipe != "lakes" or job.start_from:
+    """Return the job with the lakes paper's degradation and, unless it fine-tunes, its network."""
+    if not job.changed(["degradation", "mtf"]):
+        job = replace(job, degradation="bicubic")
+    if job.start_from:
         return job
     if job.architecture not in (None, "esrgan"):
         raise FinescaleError(

@@ -173,7 +173,12 @@ def test_the_model_takes_the_papers_own_network(sample, tmp_path):
     settings = {"MODEL_FILE": str(model), "SCALE": 2, "BANDS": [3, 4, 5]}
     page = tmp_path / "radiometry.html"
     result = run(
-        "comparelakes", INPUT=scene, CHECK_RADIOMETRY=True, radiometry_report=page, **settings, **layers
+        "comparelakes",
+        INPUT=scene,
+        CHECK_RADIOMETRY=True,
+        radiometry_report=page,
+        **settings,
+        **layers,
     )
     model.unlink()
     assert [lake["estimate"] for lake in result["superresolved_lakes"].getFeatures()] == [1] * 3

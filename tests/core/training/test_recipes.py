@@ -18,10 +18,10 @@ from finescale.core.training.data import second_order
 from finescale.core.training.data.batches import block_average
 from finescale.core.training.data.chips import Chip, Normalisation
 from finescale.core.training.fit.clipping import clip_chips
-from finescale.core.training.fit.loop import History, ValidationRound
+from finescale.core.training.fit.loop import History, Score, ValidationRound
 from finescale.core.training.fit.losses import generator_loss
 from finescale.core.training.fit.recipes import RECIPES
-from finescale.core.training.fit.validation import predict_chip
+from finescale.core.training.fit.validation import Validation, predict_chip
 from finescale.core.training.plan import make_plan
 
 SMALL = {"width": 4, "blocks": 1, "features": "none", "batch": 2}
@@ -39,6 +39,21 @@ def test_weights_below_the_least_psnr_are_not_kept_for_their_low_loss():
     scores = [(29.999, 5.0), (30.2, 4.0), (30.1, 3.0), (29.0, 1.0)]
     rounds = [ValidationRound(step, 0, None, *score) for step, score in enumerate(scores)]
     assert [History(3, 0, rounds, floor).best.step for floor in (None, 30, 31)] == [3, 2, 1]
+
+
+@pytest.mark.parametrize(("leave_out", "gain"), [(None, 0), ("residual", -1)])
+def test_a_run_from_bicubic_never_ends_below_it(scene, tmp_path, monkeypatch, leave_out, gain):
+    """As under a perceptual loss, the validation loss falls and the PSNR with it."""
+    changes = iter((0, -1))
+
+    def score(validation):
+        change = next(changes)
+        return Score(validation.bicubic + change, 2 + change)
+
+    monkeypatch.setattr(Validation, "__call__", score)
+    options = {**SMALL, "scale": 2, "architecture": "edsr", "steps": 1, "leave_out": leave_out}
+    result = engine.run(Train(scene, tmp_path / "m.safetensors", **options), Recorder())
+    assert result.gain_db == pytest.approx(gain)
 
 
 def test_a_cancelled_run_without_the_residual_is_not_resumed_by_one_with_it(scene, tmp_path):
@@ -78,6 +93,7 @@ def test_the_lakes_recipe_is_the_papers_network(scene, tmp_path):
     plan = make_plan(Train(scene, tmp_path / "m.safetensors", recipe="lakes", blocks=1), Recorder())
     network, sizes = plan.network, []
     assert (network.scale, network.bands, network.conv_hr.in_channels) == (10, 3, 80)
+    assert plan.inputs.mtf is None
     assert network.body[0].rdb1.conv1.out_channels == 40
     for layer in (network.conv_up1, network.conv_up2):
         layer.register_forward_hook(lambda layer, inputs, output: sizes.append(output.shape[-1]))
@@ -89,7 +105,7 @@ def test_the_lakes_model_keeps_its_settings_when_fine_tuned_and_maps_lakes(tmp_p
     fine = write(tmp_path / "fine.tif", imagery(360, 360), NAMES)
     first, second = tmp_path / "first.safetensors", tmp_path / "second.safetensors"
     engine.run(Train(fine, first, recipe="lakes", steps=2, **SMALL))
-    engine.run(Train(fine, second, start_from=first, steps=1, features="none", batch=2))
+    engine.run(Train(fine, second, start_from=first, steps=1, features="none", batch=2), Recorder())
     model = read_model_file(second)
     assert model.spec.band_names == ("nir", "green", "red")
     assert (list(model.spec.normalisation.stretch), model.spec.normalisation.clip) == (
