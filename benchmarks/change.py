@@ -53,12 +53,14 @@ def run(inputs: Any, folder: Path, name: str = "change", **options: Any) -> Feat
     return read_features(VectorInput(str(output)))
 
 
-def write(path: Path, pixels: Any, names: Any, crs: Any, transform: Affine) -> None:
+def write(
+    path: Path, pixels: Any, names: Any, crs: Any, transform: Affine, nodata: int | None = None
+) -> None:
     """Write (bands, rows, columns) as a GeoTIFF."""
     path.parent.mkdir(exist_ok=True)
     shape = dict(zip(("count", "height", "width"), pixels.shape))
     with rasterio.open(
-        path, "w", "GTiff", **shape, dtype=pixels.dtype, crs=crs, transform=transform
+        path, "w", "GTiff", **shape, dtype=pixels.dtype, crs=crs, transform=transform, nodata=nodata
     ) as file:
         file.descriptions = names
         file.write(pixels)
@@ -112,7 +114,6 @@ def plant(place: str, folder: Path, kinds: tuple[str, ...], degrade: bool) -> tu
         sizes = {"appeared": (0, step), "vanished": (step, 0), "grew": (base, base + step)}
         sizes |= {"shrank": (base + step, base), "stable": (base * 1.5 - 20,) * 2}
         ponds.append((row, column, kind, sizes[kind], rng.integers(3, 13), rng.uniform(0.7, 1.4)))
-    down, across = (np.mgrid[:80, :80] + 0.5) / 4 - 10
     for date, path in enumerate(paths):
         pixels = np.zeros((len(BANDS), *shape), np.float32)
         with rasterio.open(path) as file:
@@ -120,8 +121,8 @@ def plant(place: str, folder: Path, kinds: tuple[str, ...], degrade: bool) -> tu
             reproject(source, pixels, dst_transform=transform, dst_crs=crs, dst_nodata=0)
         cover = np.zeros(shape)
         for row, column, _, sizes, turn, aspect in ponds:
-            inside = np.pi * (down**2 * aspect + across**2 / aspect) < sizes[int(date >= turn)]
-            cover[row - 10 : row + 10, column - 10 : column + 10] = block_reduce(inside, 4, np.mean)
+            pond = ellipse_cover(sizes[int(date >= turn)], aspect)
+            cover[row - 10 : row + 10, column - 10 : column + 10] = pond
         blurred = np.stack([ndimage.gaussian_filter(cover, s) for s in (0.5,) * 4 + (1, 1)])
         valid = pixels.all(axis=0)
         spectrum = np.median(pixels[:, deep & valid], axis=1)[:, None, None]
@@ -140,6 +141,12 @@ def plant(place: str, folder: Path, kinds: tuple[str, ...], degrade: bool) -> tu
             )
         write(folder / path.name, pixels.round().astype(np.uint16), BANDS, crs, placed)
     return [(shapely.Point(transform @ (c, r)), kind) for r, c, kind, *_ in ponds], crs
+
+
+def ellipse_cover(pixels: float, aspect: float) -> Any:
+    """Return the share of each of 20 by 20 pixels that a centred ellipse of that area covers."""
+    down, across = (np.mgrid[:80, :80] + 0.5) / 4 - 10
+    return block_reduce(np.pi * (down**2 * aspect + across**2 / aspect) < pixels, 4, np.mean)
 
 
 def coarsened(pixels: Any, factor: int) -> Any:

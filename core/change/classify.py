@@ -34,8 +34,6 @@ _MIN_DARKNESS = 0.15
 _PRIOR_DATES = 2
 """A lake's scatter is pooled with its stated error, which weighs as much as this many dates."""
 _OUTLIER_SHARE = 0.15
-_DRY_SHARE = 0.1
-"""Up to this share of a lake, water that is within its error counts as none."""
 _MAX_STABLE_ERROR = 0.35
 """With a larger error, as a share of its area, a lake could have changed much unnoticed."""
 
@@ -84,7 +82,7 @@ def classify(
     error = np.nan_to_num(measured.error, nan=1.0)
     size = area.max(axis=1)
     empty = np.maximum(0.02 * size, np.minimum(0.2 * size, max(min_area, 100)))[:, None]
-    is_wet = has_area & (area > np.maximum(empty, np.minimum(error, _DRY_SHARE * size[:, None])))
+    is_wet = has_area & (area > empty)
     wet_size = _median(area, is_wet)
     pixel_m = measured.pixel_m
     shore = perimeter * np.sqrt(wet_size / size.clip(1e-6))

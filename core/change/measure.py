@@ -202,7 +202,8 @@ def _zone_sums(
         is_veiled |= is_missing & is_hazy.repeat(lake.sizes)
         seen = (stored[0] != UNSEEN) & ~is_veiled
         fraction, probability, brightness = stored[:3] * (seen / np.float32(FULL))
-        doubt = np.minimum(probability, 1 - probability) * (extent >= 1)
+        is_inside = (extent >= 1) | ((extent >= 0.5) & (fraction == 0))
+        doubt = np.minimum(probability, 1 - probability) * is_inside
         # Mixed pixels at the shore are doubtful in any lake, so its open water speaks for it.
         core = np.square(fraction * fraction)
         terms = [fraction, extent * seen, mean * seen, core, core * probability, doubt]

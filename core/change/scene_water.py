@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter
 
 from ..base.errors import FinescaleError, Message
 from ..base.feedback import Feedback
@@ -26,25 +25,14 @@ from ..raster.encoding import Encoding
 from ..raster.geodesy import pixel_size_metres
 from ..raster.patch import Patch
 from ..raster.windows import Window
-from ..sources.roles import as_reflectance, find_band
 from ..sources.scene import Scene, open_scene
+from .ground import Ground
 
 FRACTION, PROBABILITY, BRIGHTNESS = 1, 2, 3
 """The file's band numbers. Brightness, in near infrared if any, compares dates by content."""
 FULL, UNSEEN = 250, 255
 """The stored values for 1, and for ground that was not observed."""
 INFO_TAG = "FINESCALE_SCENE_WATER"
-
-_DARK_SHARE, _LAND_NIR = 0.4, 0.25
-"""Ground is dark below this share of the land's near infrared, which clouds must not raise."""
-_SNOW_NDSI, _SNOW_GREEN, _SNOW_NIR, _WHITE = 0.4, 0.2, 0.12, 0.4
-_MAX_GREEN_TO_NIR = 1.08
-"""Even black sand stays below this ratio. Above it lies water under glint, haze or ice."""
-_ICE_GREEN_TO_SWIR, _WHITE_BYTE = 1.3, 200
-_FRINGE_PIXELS, _FRINGE_SHARE = 13, 0.1
-"""A cloud may thin out over a pixel if it covers this share of a square of this side around it."""
-_MAX_BLACK_SHARE = 0.2
-"""Brightness starts at this share of the land's, or lower, so that it is alike in every scene."""
 
 
 class SceneFacts(NamedTuple):
@@ -99,29 +87,14 @@ class _SceneWater(DerivedRaster):
         self.bands = (Band("water fraction"), Band("water probability"), Band("brightness"))
         self.encoding = Encoding(np.dtype(np.uint8), UNSEEN)
         self.block_size = 512
-        found = {role: find_band(scene, role) for role in ("nir", "green", "swir16")}
-        roles = {role: index for role, index in found.items() if index is not None}
-        self._has_reflectance = len(roles) > 1 and all(
-            scene.bands[index].reflectance for index in roles.values()
-        )
-        indexes = list(roles.values()) or scene.data_bands[:1]
-        self._roles, self._imagery = list(roles), as_reflectance(scene, indexes)
-        self._is_bytes = scene.encoding.dtype == np.uint8 and not self._has_reflectance
-        band = scene.bands[indexes[0]]
-        gain, offset = band.reflectance or (band.scale, band.offset)
-        sample = [p.values[indexes[0]][p.mask[indexes[0]]][::7] for p in scene.quick_sample]
-        values = np.concatenate(sample) * gain + offset
-        low, land, high = np.quantile(values, (0.005, 0.7, 0.995)) if values.size else (0, 0, 1)
-        land = min(land, _LAND_NIR) if band.reflectance else land
-        self._dark_nir = _DARK_SHARE * land if "nir" in roles else -math.inf
-        self._black = float(min(low, _MAX_BLACK_SHARE * land) if "nir" in roles else low)
-        self._gain = 1 / float(high - self._black or 1)
+        self._ground = ground = Ground(scene)
         enlarged = scene.tags.get("FINESCALE_SCALE", "")
-        factor = int(enlarged) if enlarged.isdecimal() else scene.native_grids[indexes[0]].factor
+        repeats = scene.native_grids[ground.first_band].factor
+        factor = int(enlarged) if enlarged.isdecimal() else repeats
         pixel_m = factor * math.sqrt(math.prod(pixel_size_metres(scene)))
         is_modelled = isinstance(mapper.method, ModelledWater)
         facts = SceneFacts(
-            scene.date or "", scene.sensor, pixel_m, is_modelled, "nir" in roles, file
+            scene.date or "", scene.sensor, pixel_m, is_modelled, ground.has_nir, file
         )
         self.tags = {INFO_TAG: json.dumps(facts)}
 
@@ -137,21 +110,15 @@ class _SceneWater(DerivedRaster):
             water = np.where(patch.mask[0], patch.values[0], 0)
             layers = water, water, patch.mask[0]
         fraction, probability, seen = (_averaged(layer, window.shape) for layer in layers)
-        imagery = self._imagery.read(window, range(len(self._imagery.bands))).with_nan()
-        is_seen, by_role = seen > 0.99, dict(zip(self._roles, imagery))
-        if self._has_reflectance:
-            is_seen &= (fraction > 0) | ~_is_snow_or_ice(by_role)
-        # A weedy pond, deep shadow, grey ice or thin cloud is no water, but no proof of land.
-        is_doubtful = _may_be_frozen(by_role, self._is_bytes)
-        if isinstance(self._method, ModelledWater):
-            is_doubtful |= imagery[0] < self._dark_nir
-        if (is_covered := ~is_seen & np.isfinite(imagery[0])).any():
-            is_doubtful |= uniform_filter(is_covered, _FRINGE_PIXELS, np.float32) > _FRINGE_SHARE
-        if self._has_reflectance and {"green", "nir"} <= by_role.keys():
-            is_seen &= (fraction >= 0.25) | (by_role["green"] < _MAX_GREEN_TO_NIR * by_role["nir"])
+        is_seen = seen > 0.99
+        ground = self._ground.read(window, fraction >= 0.25, is_seen)
+        is_seen &= ~ground.is_hidden
+        # A user's threshold has said what is dark enough.
+        is_doubtful = ground.is_doubtful | (
+            ground.is_dark & isinstance(self._method, ModelledWater)
+        )
         probability = np.maximum(probability, (is_doubtful & (fraction < 0.5)) * np.float32(0.5))
-        brightness = np.nan_to_num((imagery[0] - self._black) * self._gain)
-        chosen = np.stack([(fraction, probability, brightness)[band] for band in bands])
+        chosen = np.stack([(fraction, probability, ground.brightness)[band] for band in bands])
         values = (chosen.clip(0, 1) * FULL + 0.5).astype(np.uint8)
         values[:, ~is_seen] = UNSEEN
         return Patch(values, np.broadcast_to(is_seen, values.shape)).simplified()
@@ -164,28 +131,3 @@ def _averaged(layer: NDArray[Any], shape: tuple[int, int]) -> NDArray[np.float32
         return values
     rows = values.reshape(shape[0], factor, -1).sum(axis=1)
     return np.asarray(sum(rows[:, start::factor] for start in range(factor)) / factor**2)
-
-
-def _is_snow_or_ice(reflectance: dict[str, NDArray[np.float32]]) -> NDArray[np.bool_]:
-    """Tell which pixels are white, or bright with the dark shortwave infrared of frozen water."""
-    green = reflectance.get("green")
-    if green is None:
-        return np.zeros_like(reflectance["nir"], bool)
-    nir = reflectance.get("nir", green)
-    is_bright = (green > _SNOW_GREEN) & (nir > _SNOW_NIR)
-    if (swir := reflectance.get("swir16")) is None:
-        return is_bright & ((green > _WHITE) | (green > nir))
-    return is_bright & ((green > _WHITE) | (green - swir > _SNOW_NDSI * (green + swir)))
-
-
-def _may_be_frozen(bands: dict[str, NDArray[np.float32]], is_bytes: bool) -> Any:
-    """Tell which pixels are brighter in green than land is, for their infrared, in any units.
-
-    In an 8-bit picture each band has its own stretch, so there near infrared tells only by white.
-    """
-    green, nir, swir = map(bands.get, ("green", "nir", "swir16"))
-    if green is not None and swir is not None:
-        return green > _ICE_GREEN_TO_SWIR * swir
-    if green is None or nir is None:
-        return False
-    return np.minimum(green, nir) > _WHITE_BYTE if is_bytes else green > nir
