@@ -387,9 +387,9 @@ class Experiment(Job):
         Kind.CHOICE,
         "Ablations",
         "Each trains further networks that differ in one part. gam is added to vdsr, edsr and "
-        "srgan; gam, ghost and acon are left out of msrb's discriminator. residual gives a network as "
-        "published, without the residual over bicubic. The others are of simsr: its parts, other "
-        "block sizes, and corrupted labels.",
+        "srgan; gam, ghost and acon are left out of msrb's discriminator. residual gives a network "
+        "as published, without the residual over bicubic. The others are of simsr: its parts, "
+        "other block sizes, and corrupted labels.",
         None,
         choices=("gam", "ghost", "acon", *SIMSR_PARTS, "block_size", "corrupted", "residual"),
         many=True,

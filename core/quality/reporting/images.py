@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ...io.reports.figures import ReportFigure
@@ -60,10 +62,11 @@ def example_gallery(
     rows = []
     for label, restored in examples:
         truth, estimates, coarse, _ = restored.centre(EXAMPLE_SIDE)
-        models = list(estimates)
-        for start in range(0, len(models), _ESTIMATES_PER_ROW):
+        for models in np.array_split(
+            list(estimates), math.ceil(len(estimates) / _ESTIMATES_PER_ROW)
+        ):
             shown: list[tuple[str, NDArray[Any]]] = [] if coarse is None else [("input", coarse)]
-            shown += [(model, estimates[model]) for model in models[start:][:_ESTIMATES_PER_ROW]]
+            shown += [(model, estimates[model]) for model in models.tolist()]
             shown.append(("truth", truth))
             images = [image[list(bands or range(len(image)))].astype(float) for _, image in shown]
             titles = [ellipsise(title, 22) for title, _ in shown]

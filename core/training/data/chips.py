@@ -37,6 +37,10 @@ class Normalisation:
         means, gradients = self.stats.means * gains + offsets, self.stats.gradients * gains
         return Normalisation(stretch, replace(self.stats, means=means, gradients=gradients))
 
+    def with_min_span(self, span: float) -> Normalisation:
+        """Return a copy that stretches no less than `span` of the imagery's units to 1."""
+        return replace(self, stretch=replace(self.stretch, span=self.stretch.span.clip(min=span)))
+
     def stretch_for(self, network: Network, bands: NDArray[Any]) -> Stretch:
         """Return the `Stretch` from the imagery's units into the network's, for these band indices.
 

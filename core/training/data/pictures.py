@@ -34,6 +34,10 @@ _MIN_UNSORTED = 10
 """`train` cuts fewer pictures than this, in no subfolders, into squares as it does rasters."""
 _MIN_SIDE_TO_SAVE_MEMORY = 32
 """In coarse pixels. Rather than cut smaller chips, some pictures give none."""
+_MIN_SPAN = 64
+"""In grey levels. Stretched by its own percentiles, a flat picture, as of a boat at sea, would
+outweigh all others in the loss.
+"""
 
 
 def takes_pictures(job: Train | Experiment) -> bool:
@@ -120,7 +124,10 @@ class PictureInputs:
                 fine.mirrored_to(side * self.scale), coarse.mirrored_to(side), self.scale
             )
             found = sample_chips([pair.select(self._order)], side, limit, rng, self.feedback)
-            return [replace(chip, place=str(index)) for (chip,) in found.values()]
+            if not (own := [chip for (chip,) in found.values()]):
+                return []
+            norm = own[0].norm.with_min_span(_MIN_SPAN)
+            return [replace(chip, norm=norm, place=str(index)) for chip in own]
 
         chips = {}
         progress = Progress(self.feedback, len(indices), "Degrading the pictures", span)

@@ -83,6 +83,15 @@ def test_chips_are_pillows_bicubic_of_training_pictures_only(tmp_path, monkeypat
     )
 
 
+def test_a_flat_picture_is_not_stretched_until_it_outweighs_the_others(tmp_path):
+    for number in range(5):
+        sea = PIL.Image.eval(picture(number), lambda value: 40 + value // 64)
+        sea.paste("white", (4 + 6 * number, 9, 6 + 6 * number, 11))
+        save(sea, tmp_path / "sea" / f"{number}.png")
+    dataset = sample_dataset(inputs_of(tmp_path), 0, (0, 1))
+    assert max(chip.norm.stretch.apply(chip.fine).max() for chip in dataset.training) < 4
+
+
 @pytest.mark.parametrize("scale", [2, 3])
 def test_rasters_can_be_degraded_by_bicubic_too(tmp_path, scale):
     pixels = imagery(144, 144, 1).astype("float32")
