@@ -6,15 +6,18 @@ import zlib
 from typing import Any
 
 import numpy as np
-from isal import isal_zlib
+from isal import igzip_lib
 from numpy.typing import NDArray
 
 from ...raster.encoding import Encoding
 from ...raster.patch import Patch
 
 BLOCK_SIZE = 256
-_DEFLATE_LEVEL, _WINDOW_BITS = 1, 10
-"""Imagery rarely repeats itself: a small window is a quarter faster, for 2 % more bytes."""
+_DEFLATE_LEVEL, _WINDOW_BITS = 1, 1
+"""Imagery rarely repeats itself. A window of two bytes finds runs of one value, and leaves the rest
+to Huffman coding: a third faster than a full one, for a tenth fewer to 7 % more bytes."""
+_ZLIB_HEADER = b"\x78\x01"
+"""That of a full window, since a header cannot state so small a one."""
 
 
 def predictor(dtype: np.dtype[Any]) -> int:
@@ -85,7 +88,8 @@ def downsample_nearest(patch: Patch) -> Patch:
 
 
 def _deflate(array: NDArray[Any]) -> bytes:
-    return isal_zlib.compress(np.ascontiguousarray(array).data, _DEFLATE_LEVEL, _WINDOW_BITS)
+    data, flag = np.ascontiguousarray(array).data, igzip_lib.COMP_ZLIB_NO_HDR
+    return _ZLIB_HEADER + igzip_lib.compress(data, _DEFLATE_LEVEL, flag, hist_bits=_WINDOW_BITS)
 
 
 def _sum_of_four(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
