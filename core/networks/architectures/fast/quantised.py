@@ -114,9 +114,8 @@ class QuantisedFastNet:
         potential = _mix(outputs[:, :bands].contiguous(), scene.unmixing[0])
         change = inflow(potential, None if valid is None else _crop(valid, bounds, around))
         # `conv2d` would choose its kernel, and so its rounding, by the size.
-        components = _crop(outputs, around, inner)
-        texture = torch.mkldnn_convolution(components, self._to_texture, None, [0], [1], [1], 1)
-        return _crop(change, around, region), texture
+        texture = torch.mkldnn_convolution(outputs, self._to_texture, None, [0], [1], [1], 1)
+        return _crop(change, around, region), _crop(texture, around, inner)
 
     def _outputs(self, differences: Tensor, scene: Conditioning, window: Window) -> Tensor:
         """Return the potential and the texture's components in `window`, with their channels last.
