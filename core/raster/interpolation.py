@@ -74,6 +74,25 @@ def enlarge(image: NDArray[Any], taps: NDArray[np.float64], stride: int = 1) -> 
     return apply_taps(np.pad(image, CUBIC_RADIUS, "symmetric"), taps, stride)
 
 
+def enlarge_at(
+    image: NDArray[Any], taps: NDArray[np.float64], rows: NDArray[np.intp], columns: NDArray[np.intp]
+) -> NDArray[Any]:
+    """Return the blocks that `enlarge` makes of n pixels, as (scale, scale, n), with the same bits.
+
+    There must be two pixels or more, or NumPy sums in another order.
+    """
+    padded, weights = np.pad(image, CUBIC_RADIUS, "symmetric"), taps.astype(image.dtype)
+    (scale, side), width = taps.shape, padded.shape[1]
+    corners, line = rows * width + columns, np.empty((side, len(rows)), image.dtype)
+    across, blocks = (np.empty((n, scale, len(rows)), image.dtype) for n in (side, scale))
+    for row in range(side):
+        for column in range(side):
+            padded.ravel()[row * width + column :].take(corners, out=line[column], mode="wrap")
+        np.einsum("pt,tn->pn", weights, line, out=across[row])
+    np.einsum("pt,tn->pn", weights, across.reshape(side, -1), out=blocks.reshape(scale, -1))
+    return blocks
+
+
 def cubic_matrix(size: int, scale: int) -> NDArray[np.float64]:
     """Return the (size * scale, size) matrix that enlarges an axis as `cubic_taps` does."""
     sources = np.pad(np.eye(size), ((CUBIC_RADIUS, CUBIC_RADIUS), (0, 0)), "symmetric")

@@ -1,7 +1,8 @@
-"""Convolutions of 8-bit integers on x86 processors, through oneDNN."""
+"""Convolutions and activations of 8-bit integers on x86 processors, through oneDNN."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ saturate if their weights add up to over 128. Rounding can add 1 to each weight.
 _GEOMETRY = [1, 1], [0, 0], [1, 1], 1
 """The stride, padding, dilation and number of groups."""
 _RUN = 1024
+"""Chosen pixels are computed in rows of this many, since oneDNN compiles a kernel for each size."""
+_PAIRS_AT_ONCE = 1 << 15
 _UNSCALED = 1.0, 0
 """A step and a zero point that leave codes as they are."""
 
@@ -40,6 +43,28 @@ class Quantisation(NamedTuple):
         return codes.to(torch.uint8).contiguous(memory_format=torch.channels_last)
 
 
+class LookupTable:
+    """An activation `function` from the codes of `source` to those of `target`, of one step each.
+
+    That takes a third of the time of oneDNN's own SiLU.
+    """
+
+    def __init__(
+        self, function: Callable[[Tensor], Tensor], source: Quantisation, target: Quantisation
+    ) -> None:
+        values = (torch.arange(256) - source.zero_points) * source.steps
+        table = target.encode(function(values).view(1, 1, 1, -1)).numpy()
+        # Two codes are looked up at once.
+        self._pairs = table.take(np.arange(1 << 16, dtype=np.uint16).view(np.uint8)).view(np.uint16)
+
+    def apply(self, codes: Tensor) -> None:
+        """Replace (N, C, H, W) codes in place. Their channels are last, and of an even number."""
+        pairs = codes.permute(0, 2, 3, 1).view(-1).numpy().view(np.uint16)
+        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+            part = pairs[start : start + _PAIRS_AT_ONCE]
+            self._pairs.take(part, out=part, mode="wrap")
+
+
 class Int8Conv:
     """A convolution with no padding or bias, of (N, inputs, H, W) uint8 codes with channels last.
 
@@ -63,17 +88,12 @@ class Int8Conv:
 
     def to_floats(self, codes: Tensor) -> Tensor:
         """Return the result in float32."""
-        return self._convolve(codes, self._steps, self._bias, dtype=torch.float32)
+        return self._convolve(codes, self._steps, self._bias, torch.float32)
 
     def to_codes(self, codes: Tensor, target: Quantisation) -> Tensor:
         """Return the result coded as `target` says."""
         bias = self._bias / target.steps + target.zero_points
-        return self._convolve(codes, self._steps / target.steps, bias)
-
-    def with_silu(self, codes: Tensor, target: Quantisation) -> Tensor:
-        """Return the SiLU of the result, coded as `target` says, which must have a single step."""
-        output = float(target.steps), int(target.zero_points)
-        return self._convolve(codes, self._steps, self._bias, output, activation="swish")
+        return self._convolve(codes, self._steps / target.steps, bias, torch.uint8)
 
     def add_to(self, codes: Tensor, total: Tensor, target: Quantisation) -> None:
         """Add the result in place to `total`, which holds codes of `target` with channels last."""
@@ -86,13 +106,10 @@ class Int8Conv:
     def _arranged(self, weight: Tensor) -> Tensor:
         return weight
 
-    def _convolve(
-        self, codes: Tensor, steps: Tensor, bias: Tensor, output: tuple[float, int] = _UNSCALED,
-        dtype: torch.dtype | None = None, activation: str = "none",
-    ) -> Tensor:  # fmt: skip
+    def _convolve(self, codes: Tensor, steps: Tensor, bias: Tensor, dtype: torch.dtype) -> Tensor:
         result: Tensor = torch.ops.onednn.qconv_pointwise(
-            codes, *_UNSCALED, self._weight, steps, self._weight_zeros, bias, *_GEOMETRY, *output,
-            dtype, activation, [], "",
+            codes, *_UNSCALED, self._weight, steps, self._weight_zeros, bias, *_GEOMETRY,
+            *_UNSCALED, dtype, "none", [], "",
         )  # fmt: skip
         return result
 
@@ -116,7 +133,6 @@ class SparseInt8Conv(Int8Conv):
         runs = np.ndarray(count, f"V{side * channels}", image.data, strides=(channels,))
         places = pixels.numpy()
         corners = places + places // (width - side + 1) * (side - 1)
-        # oneDNN compiles a kernel for each size, so there are few of those.
         corners = np.resize(corners, (-(-len(corners) // _RUN), _RUN))
         windows = torch.from_numpy(
             runs[corners[..., None] + np.arange(side) * width].view(np.uint8)

@@ -8,8 +8,6 @@ detail, the network gives way to its own linearisation.
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -17,7 +15,7 @@ from torch.nn import functional
 
 from ....raster.windows import Window
 from ...ops.edges import inflow, masked_differences
-from ...ops.int8 import Int8Conv, Quantisation, SparseInt8Conv
+from ...ops.int8 import Int8Conv, LookupTable, Quantisation, SparseInt8Conv
 from .backbone import Conditioning
 from .contrast import MAX_CONTRAST, normalise_contrast
 from .network import FastNet
@@ -30,6 +28,8 @@ _FAINT = 0.15, 0.6
 _LINEAR_RADIUS = 2
 _NEGLIGIBLE_OFFSET = 0.15
 """A local sharpness this close to the scene's, in units of its code, is not followed."""
+_SILU_DOMAIN, _SILU_RANGE = -5.5, -0.28
+"""The input below which the SiLU is about 0, and its lowest result."""
 _PATTERN_SIDE = 64
 _MAX_ERROR = 0.1
 """On the test pattern, as a share of the results' RMS. Rounding leaves about a third of this."""
@@ -37,12 +37,16 @@ _MAX_ERROR = 0.1
 _BlockWeights = list[tuple[Tensor, Tensor]]
 
 
-class _Block(NamedTuple):
-    """A residual block's two convolutions, and how the values between them are coded."""
+class _Block:
+    """A residual block, for the `features`' coding and the `highest` value that its SiLU gets."""
 
-    first: Int8Conv
-    hidden: Quantisation
-    second: Int8Conv
+    def __init__(self, first: Tensor, second: Tensor, features: Quantisation, highest: Tensor) -> None:
+        self.before, self.after = (
+            Quantisation.of_range(torch.tensor(low), highest) for low in (_SILU_DOMAIN, _SILU_RANGE)
+        )
+        self.first = Int8Conv(first, features, GROUP_ORDER)
+        self.silu = LookupTable(functional.silu, self.before, self.after)
+        self.second = Int8Conv(second, self.after, GROUP_ORDER)
 
 
 class QuantisedFastNet:
@@ -58,7 +62,7 @@ class QuantisedFastNet:
         self._conditioning, self._halo, sharpness = conditioning, network.halo, scene.sharpness
         stem, pattern = network.folded_stem(sharpness), _test_pattern(network.bands)
         blocks = network.folded_blocks(sharpness)
-        features, self._features, hidden_codings = _calibrate(pattern, stem, blocks)
+        features, self._features, peaks = _calibrate(pattern, stem, blocks)
 
         mixing = network.texture_mixing(scene.unmixing)
         texture = network.texture.folded_weight(sharpness, mixing)
@@ -73,14 +77,7 @@ class QuantisedFastNet:
         head = head_for(sharpness)
         self._input = Quantisation.of_range(*torch.tensor((-MAX_CONTRAST, MAX_CONTRAST)))
         self._stem = Int8Conv(stem, self._input, GROUP_ORDER)
-        self._blocks = [
-            _Block(
-                Int8Conv(first, self._features, GROUP_ORDER),
-                hidden,
-                Int8Conv(second, hidden, GROUP_ORDER),
-            )
-            for (first, second), hidden in zip(blocks, hidden_codings)
-        ]
+        self._blocks = [_Block(*pair, self._features, peak) for pair, peak in zip(blocks, peaks)]
         self._head = Int8Conv(head, self._features)
         self._linear = SparseInt8Conv(_linearised(stem, blocks, head), self._input)
         # What a unit of each of the sharpness's two codes adds to the weights.
@@ -156,12 +153,13 @@ class QuantisedFastNet:
             offsets = functional.hardshrink(offsets, _NEGLIGIBLE_OFFSET)
             for slope, offset in zip(self._stem_slopes, _reframed(offsets, stem_window, 0)[0]):
                 _add_sparsely(features, slope, codes, offset, self._features.steps)
-        for first, hidden_coding, second in self._blocks:
+        for block in self._blocks:
             _zero_outside(features, self._features, window, bounds)
-            hidden = first.with_silu(features, hidden_coding)
-            _zero_outside(hidden, hidden_coding, window, bounds)
+            hidden = block.first.to_codes(features, block.before)
+            block.silu.apply(hidden)
+            _zero_outside(hidden, block.after, window, bounds)
             features = features[..., 2:-2, 2:-2].contiguous(memory_format=torch.channels_last)
-            second.add_to(hidden, features, self._features)
+            block.second.add_to(hidden, features, self._features)
         _zero_outside(features, self._features, window, bounds)
         outputs = self._head.to_floats(features)
         if offsets is not None:
@@ -249,21 +247,21 @@ def _test_pattern(bands: int) -> Tensor:
 
 def _calibrate(
     differences: Tensor, stem: Tensor, blocks: _BlockWeights
-) -> tuple[Tensor, Quantisation, list[Quantisation]]:
+) -> tuple[Tensor, Quantisation, list[Tensor]]:
     """Run the layers with these weights in float32.
 
-    Returns the last features, a coding that holds the features at every depth, and one for each
-    block's hidden values.
+    Returns the last features, a coding that holds the features at every depth, and each block's
+    highest hidden value.
     """
-    depths, hidden_codings = [functional.conv2d(differences, stem, padding=1)], []
+    depths, peaks = [functional.conv2d(differences, stem, padding=1)], []
     for first, second in blocks:
         hidden = functional.silu(functional.conv2d(depths[-1], first, padding=1))
         depths.append(depths[-1] + functional.conv2d(hidden, second, padding=1))
-        hidden_codings.append(Quantisation.of_range(hidden.min(), hidden.max()))
+        peaks.append(hidden.max())
     # The orientations of a feature share a coding, so that flips still only permute them.
     by_feature = torch.cat(depths).transpose(0, 1).reshape(len(stem) // GROUP_ORDER, -1)
     ends = (end.repeat_interleave(GROUP_ORDER) for end in by_feature.aminmax(dim=1))
-    return depths[-1], Quantisation.of_range(*ends), hidden_codings
+    return depths[-1], Quantisation.of_range(*ends), peaks
 
 
 def _linearised(stem: Tensor, blocks: _BlockWeights, head: Tensor) -> Tensor:
