@@ -1,9 +1,10 @@
 """The speed and memory of `superresolve`, beside a peer and beside GDAL's cubic resampling.
 
-./dev engine python benchmarks/superresolve.py [speed] [memory] [--folder FOLDER]
+./dev engine python benchmarks/superresolve.py [speed] [memory] [--folder FOLDER] [--side PIXELS]
 
 The input is the bundled Sentinel-2 sample, mirrored out to 4096 x 4096 x 4 uint16. `memory` also
 runs ten times the pixels, and needs 20 GB of disk. The exit status is 1 if a target is missed.
+`ONEDNN_MAX_CPU_ISA=AVX2` makes a newer processor act, for the peer too, as one with only AVX2.
 """
 
 from __future__ import annotations
@@ -79,9 +80,9 @@ def write_scene(path: Path, height: int, width: int = 0) -> Path:
     return path
 
 
-def speed(folder: Path) -> bool:
+def speed(folder: Path, side: int) -> bool:
     """Print the times beside the peer's and GDAL's; return whether the targets are met."""
-    source, output = write_scene(folder / "scene.tif", SIDE), folder / "out.tif"
+    source, output = write_scene(folder / "scene.tif", side), folder / "out.tif"
     qgis, peer = qgis_environment(), peer_python()
     job = ("run", "finescale:superresolve", "--", f"INPUT={source}", f"OUTPUT={output}")
     seconds = {}
@@ -99,7 +100,7 @@ def speed(folder: Path) -> bool:
     run("gdaladdo", *_GDALADDO.split(), output, environment=qgis)
     run("opensr-utils", peer, "-c", _PEER, source, output)
 
-    least, most = (4, 2.5) if subprocess.call([sys.executable, "-c", _BFLOAT16]) else (5, 2)
+    least, most = (6, 1) if subprocess.call([sys.executable, "-c", _BFLOAT16]) else (10, 0.9)
     faster = seconds["opensr-utils"] / seconds["qgis_process"]
     share = seconds["qgis_process"] / (seconds["gdal_translate"] + seconds["gdaladdo"])
     print(f"{faster:.1f}x faster than the peer (target: at least {least}x)")
@@ -107,10 +108,10 @@ def speed(folder: Path) -> bool:
     return faster >= least and share <= most
 
 
-def memory(folder: Path) -> bool:
+def memory(folder: Path, smaller: int) -> bool:
     """Print the peak memory at two sizes; return whether the targets are met."""
     peaks = []
-    for side in (SIDE, round(SIDE * 10**0.5)):
+    for side in (smaller, round(smaller * 10**0.5)):
         source = write_scene(folder / "scene.tif", side)
         cost = measure("finescale", "superresolve", source, folder / "out.tif")
         size = (folder / "out.tif").stat().st_size / 1e9
@@ -127,9 +128,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--folder", help="where to put the large temporary files")
+    parser.add_argument("--side", type=int, default=SIDE, help="the targets are for the default")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-        met = [parts[name](Path(folder)) for name in options.parts]
+        met = [parts[name](Path(folder), options.side) for name in options.parts]
     return 0 if all(met) else 1
 
 
