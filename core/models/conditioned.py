@@ -93,11 +93,11 @@ class MeanPreservingPredictor:
         self._weights = self._local.weights if self._local else np.ones(len(self._gradients))
         self._taps, self._bicubic = area_taps(1, spec.scale), Bicubic(spec.scale)
         self._network = runner.in_best_precision(_parts, self._preprocess.example, 1.0)
-        self._change_and_texture: BatchFunction = self._cropped_parts
+        self._change_and_texture: BatchFunction = partial(_float_parts, self._network)
         if quantise and self._weights.min() >= _MIN_WEIGHT_FOR_INT8:
             conditioning = torch.from_numpy(self._preprocess.example()[1])[None]
             if int8 := runner.quantised(partial(QuantisedFastNet, conditioning=conditioning)):
-                self._change_and_texture = runner.in_float32(partial(_quantised_parts, int8))
+                self._change_and_texture = runner.in_float32(partial(_int8_parts, int8))
 
     def __call__(self, tile: Tile, bands: Sequence[int]) -> Iterator[NDArray[Any]]:
         """Yield `tile.inner` enlarged, for each of `bands`."""
@@ -156,14 +156,6 @@ class MeanPreservingPredictor:
         arrays = *self._preprocess(tile.values, tile.valid), local, tile.values, lows, gradients
         return self._finish, arrays, tile.inner, encoding.limits, storage
 
-    def _cropped_parts(
-        self, pixels: Tensor, conditioning: Tensor, valid: Tensor | None, local: Tensor | None,
-        region: Window, inner: Window,
-    ) -> list[Tensor]:  # fmt: skip
-        """Return the change of the means in `region`, and the `inner` texture, channels last."""
-        change, texture = self._network(pixels, conditioning, valid, local)
-        return [change[(..., *region.slices)], texture[(..., *inner.slices)].permute(0, 2, 3, 1)]
-
     def _finish(
         self, pixels: Tensor, conditioning: Tensor, valid: Tensor | None, local: Tensor | None,
         values: Tensor, lows: Tensor | None, gradients: Tensor, inner: Window, limits: Limits,
@@ -212,14 +204,21 @@ def _parts(
     return network.parts(pixels, conditioning[:1], valid, local)
 
 
-def _quantised_parts(
-    quantised: QuantisedFastNet,
-    _network: FastNet,
-    pixels: Tensor,
-    _conditioning: Tensor,
-    *rest: Any,
-) -> list[Tensor]:
-    change, texture = quantised.parts(pixels, *rest)
+def _float_parts(
+    network: BatchFunction, pixels: Tensor, conditioning: Tensor, valid: Tensor | None,
+    local: Tensor | None, region: Window, inner: Window,
+) -> list[Tensor]:  # fmt: skip
+    """Return the change of the means in `region`, and the `inner` texture, channels last."""
+    change, texture = network(pixels, conditioning, valid, local)
+    return [change[(..., *region.slices)], texture[(..., *inner.slices)].permute(0, 2, 3, 1)]
+
+
+def _int8_parts(
+    quantised: QuantisedFastNet, _network: FastNet, pixels: Tensor, _conditioning: Tensor,
+    valid: Tensor | None, local: Tensor | None, region: Window, inner: Window,
+) -> list[Tensor]:  # fmt: skip
+    """Return what `_float_parts` does, from the network that was quantised for the scene."""
+    change, texture = quantised.parts(pixels, valid, local, region, inner)
     return [change, texture.permute(0, 2, 3, 1)]
 
 

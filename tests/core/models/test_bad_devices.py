@@ -106,7 +106,8 @@ def test_a_card_that_is_wrong_or_fails_midway(sharpen, monkeypatch, spoil, cause
     assert cause in warning
 
 
-def test_a_processor_that_saturates_in_int8_gives_way_to_float32(sharpen, monkeypatch):
+def test_a_processor_that_saturates_in_int8_gives_way_to_float32(sharpen, monkeypatch, tmp_path):
+    write(tmp_path / "in.tif", imagery(100, 100))
     expected, _ = sharpen()
     monkeypatch.setattr(runner, "has_int8", precision.has_int8)
     assert not np.array_equal(sharpen()[0], expected) or not precision.has_int8(CARD)

@@ -40,7 +40,9 @@ _BlockWeights = list[tuple[Tensor, Tensor]]
 class _Block:
     """A residual block, for the `features`' coding and the `highest` value that its SiLU gets."""
 
-    def __init__(self, first: Tensor, second: Tensor, features: Quantisation, highest: Tensor) -> None:
+    def __init__(
+        self, first: Tensor, second: Tensor, features: Quantisation, highest: Tensor
+    ) -> None:
         self.before, self.after = (
             Quantisation.of_range(torch.tensor(low), highest) for low in (_SILU_DOMAIN, _SILU_RANGE)
         )
