@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from .model import Bicubic, Predictor, Tile
 from .normalisation import Sample
 
 _MIN_DIFFERENCES = 64
+_MAX_SPARSE_SHARE = 0.35
+"""Bicubic is quicker pixel by pixel where it is needed in less than this share of a window."""
 _MAX_LINES = 600
 """About how many rows, and as many columns, of the sample are measured."""
 _GAUSSIAN_TAIL = 0.39
@@ -67,20 +70,50 @@ def blend_with_bicubic(
     predict: Predictor, bicubic: Bicubic, share: NDArray[Any], tile: Tile, bands: Sequence[int]
 ) -> Iterator[NDArray[Any]]:
     """Yield each band's estimate with bicubic's mixed in, by a `share` for each inner pixel."""
-    interpolate, scale = bicubic.predictor([]), bicubic.spec.scale
     if share.min() == 1 or not share.any():
-        yield from (interpolate if share.any() else predict)(tile, bands)
-        return
-    rows, columns = (np.flatnonzero(share.any(axis=axis)).tolist() for axis in (1, 0))
-    box = Window(rows[0], columns[0], rows[-1] + 1, columns[-1] + 1)
-    mixed = replace(tile, inner=box.shifted(tile.inner.top, tile.inner.left))
-    share = share[box.slices].repeat(scale, axis=1)[:, None]
-    estimates = predict(replace(tile, is_final=False), bands)
-    for estimate, smooth in zip(estimates, interpolate(mixed, bands)):
-        part = estimate[box.finer(scale).slices].reshape(box.height, scale, -1)
-        part *= 1 - share
-        part += smooth.reshape(part.shape) * share
+        return (bicubic.predictor([]) if share.any() else predict)(tile, bands)
+    box = Window.around(share > 0)
+    is_sparse = 1 < np.count_nonzero(share) < _MAX_SPARSE_SHARE * box.height * box.width
+    blend = _blend_pixels if is_sparse else partial(_blend_window, box)
+    return blend(predict(replace(tile, is_final=False), bands), bicubic, share, tile, bands)
+
+
+def _blend_window(
+    window: Window, estimates: Iterator[NDArray[Any]], bicubic: Bicubic, share: NDArray[Any],
+    tile: Tile, bands: Sequence[int],
+) -> Iterator[NDArray[Any]]:  # fmt: skip
+    """Blend all of a `window` of `share`, outside of which that is 0."""
+    scale = bicubic.spec.scale
+    mixed = replace(tile, inner=window.shifted(tile.inner.top, tile.inner.left))
+    share = share[window.slices].repeat(scale, axis=1)[:, None]
+    for estimate, smooth in zip(estimates, bicubic.predictor([])(mixed, bands)):
+        part = estimate[window.finer(scale).slices].reshape(window.height, scale, -1)
+        _mix_in(part, smooth.reshape(part.shape), share)
         yield estimate
+
+
+def _blend_pixels(
+    estimates: Iterator[NDArray[Any]], bicubic: Bicubic, share: NDArray[Any], tile: Tile,
+    bands: Sequence[int],
+) -> Iterator[NDArray[Any]]:  # fmt: skip
+    """Blend only the pixels whose `share` is not 0, with the same bits as `_blend_window`."""
+    scale, width = bicubic.spec.scale, share.shape[1] * bicubic.spec.scale
+    rows, columns = np.divmod(np.flatnonzero(share > 0), share.shape[1])
+    cells = np.arange(scale)[:, None]
+    places = (rows * width + columns) * scale + (cells[:, None] * width + cells)
+    for estimate, band in zip(estimates, bands):
+        flat = estimate.ravel()
+        blocks = flat.take(places)
+        _mix_in(blocks, bicubic.blocks_at(tile, band, rows, columns), share[rows, columns])
+        flat[places] = blocks
+        yield flat.reshape(estimate.shape)
+
+
+def _mix_in(target: NDArray[Any], other: NDArray[Any], share: NDArray[Any]) -> None:
+    """Give `other`, which is overwritten, that `share` of `target`."""
+    target *= 1 - share
+    other *= share
+    target += other
 
 
 def _shape_statistics(sample: Sample, band: int) -> tuple[float, float, float]:

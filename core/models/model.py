@@ -15,7 +15,7 @@ from ..base.errors import FinescaleError
 from ..raster.block_means import REDISTRIBUTION_RADIUS, Limits, block_limits, redistribute_clipped
 from ..raster.encoding import Encoding
 from ..raster.gaps import FILL_DEPTH
-from ..raster.interpolation import CUBIC_RADIUS, apply_taps, cubic_taps, enlarge
+from ..raster.interpolation import CUBIC_RADIUS, apply_taps, cubic_taps, enlarge, enlarge_at
 from ..raster.patch import Patch, repeat_pixels
 from ..raster.windows import Window
 from .normalisation import Preprocessor, Sample
@@ -161,12 +161,25 @@ class Bicubic(Model):
         enlarge = with_gradients(partial(bicubic, scale=self.spec.scale))
         return Differentiable(pixels, patch.mask, self.spec.scale, enlarge)
 
+    def blocks_at(
+        self, tile: Tile, band: int, rows: NDArray[np.intp], columns: NDArray[np.intp]
+    ) -> NDArray[Any]:
+        """Return a band's result in n pixels of `tile.inner`, two or more, as (scale, scale, n)."""
+        rows, columns = rows + tile.inner.top, columns + tile.inner.left
+        blocks = enlarge_at(tile.values[band], self._taps, rows, columns)
+        blocks += self._redistribution(tile, band)[rows, columns]
+        return blocks
+
     def _interpolate(self, tile: Tile, bands: Sequence[int]) -> Iterator[NDArray[Any]]:
         for band in bands:
             estimate = tile.interpolated(band, self._taps)
-            means = enlarge(tile.values[band], self._taps.mean(axis=0, keepdims=True))
-            valid = None if tile.valid is None else tile.valid[band]
-            change = redistribute_clipped(means, valid, tile.limits(band)) - means
-            if change[tile.inner.slices].any():
-                estimate += repeat_pixels(change[tile.inner.slices], self.spec.scale)
+            if (change := self._redistribution(tile, band)[tile.inner.slices]).any():
+                estimate += repeat_pixels(change, self.spec.scale)
             yield estimate
+
+    def _redistribution(self, tile: Tile, band: int) -> NDArray[Any]:
+        """Return what each block's mean gains when what lies beyond the limits is moved."""
+        means = enlarge(tile.values[band], self._taps.mean(axis=0, keepdims=True))
+        valid = None if tile.valid is None else tile.valid[band]
+        change: NDArray[Any] = redistribute_clipped(means, valid, tile.limits(band)) - means
+        return change

@@ -75,7 +75,10 @@ def enlarge(image: NDArray[Any], taps: NDArray[np.float64], stride: int = 1) -> 
 
 
 def enlarge_at(
-    image: NDArray[Any], taps: NDArray[np.float64], rows: NDArray[np.intp], columns: NDArray[np.intp]
+    image: NDArray[Any],
+    taps: NDArray[np.float64],
+    rows: NDArray[np.intp],
+    columns: NDArray[np.intp],
 ) -> NDArray[Any]:
     """Return the blocks that `enlarge` makes of n pixels, as (scale, scale, n), with the same bits.
 
