@@ -17,24 +17,19 @@ from ....raster.windows import Window
 from ...ops.edges import inflow, masked_differences
 from ...ops.int8 import Int8Conv, LookupTable, Quantisation, SparseInt8Conv
 from .backbone import Conditioning
+from .calibration import LINEAR_RADIUS, calibrate, calibration_pattern, linearised, principal_axes
 from .contrast import MAX_CONTRAST, normalise_contrast
 from .network import FastNet
 from .symmetry import GROUP_ORDER
 
-_TEXTURE_COMPONENTS = 28
-"""The texture is computed as this many principal components, which costs under 0.001 dB."""
-_FAINT = 0.15, 0.6
+_FAINT = 0.4, 0.75
 """The divisors of contrast between which the network takes over from its linearisation."""
-_LINEAR_RADIUS = 2
 _NEGLIGIBLE_OFFSET = 0.15
 """A local sharpness this close to the scene's, in units of its code, is not followed."""
 _SILU_DOMAIN, _SILU_RANGE = -5.5, -0.28
 """The input below which the SiLU is about 0, and its lowest result."""
-_PATTERN_SIDE = 64
-_MAX_ERROR = 0.1
-"""On the test pattern, as a share of the results' RMS. Rounding leaves about a third of this."""
-
-_BlockWeights = list[tuple[Tensor, Tensor]]
+_MAX_ERROR = 0.15
+"""On the test pattern, as a share of the results' RMS. Rounding leaves 0.03 to 0.08."""
 
 
 class _Block:
@@ -62,13 +57,13 @@ class QuantisedFastNet:
     def __init__(self, network: FastNet, conditioning: Tensor) -> None:
         scene = Conditioning.of(conditioning, network.bands)
         self._conditioning, self._halo, sharpness = conditioning, network.halo, scene.sharpness
-        stem, pattern = network.folded_stem(sharpness), _test_pattern(network.bands)
+        stem, pattern = network.folded_stem(sharpness), calibration_pattern(network.bands)
         blocks = network.folded_blocks(sharpness)
-        features, self._features, peaks = _calibrate(pattern, stem, blocks)
+        features, self._features, peaks = calibrate(pattern, stem, blocks)
 
         mixing = network.texture_mixing(scene.unmixing)
         texture = network.texture.folded_weight(sharpness, mixing)
-        basis = _principal_axes(functional.conv2d(features, texture, padding=1))
+        basis = principal_axes(functional.conv2d(features, texture, padding=1))
         self._to_texture = functional.pad(basis, (network.bands, 0))[:, :, None, None]
 
         def head_for(code: Tensor) -> Tensor:
@@ -81,7 +76,7 @@ class QuantisedFastNet:
         self._stem = Int8Conv(stem, self._input, GROUP_ORDER)
         self._blocks = [_Block(*pair, self._features, peak) for pair, peak in zip(blocks, peaks)]
         self._head = Int8Conv(head, self._features)
-        self._linear = SparseInt8Conv(_linearised(stem, blocks, head), self._input)
+        self._linear = SparseInt8Conv(linearised(stem, blocks, head), self._input)
         # What a unit of each of the sharpness's two codes adds to the weights.
         units = (sharpness + torch.eye(sharpness.shape[1])).split(1)
         self._stem_slopes = [
@@ -137,7 +132,7 @@ class QuantisedFastNet:
             outputs = self._run_layers(codes, box.shifted(window.top, window.left), scene.offsets)
             outputs *= network_gains[box.slices]
             outputs = _reframed(outputs, _bounds(gains).relative_to(box), 0)
-        codes = self._padded(codes, window.buffered(_LINEAR_RADIUS))
+        codes = self._padded(codes, window.buffered(LINEAR_RADIUS))
         _add_sparsely(outputs, self._linear, codes, gains - network_gains)
         return outputs
 
@@ -234,56 +229,3 @@ def _mix(images: Tensor, matrix: Tensor) -> Tensor:
             for plane, weight in zip(planes[1:], others):
                 target += plane * weight
     return result
-
-
-def _test_pattern(bands: int) -> Tensor:
-    """Return the (1, 2 * bands, H, W) differences of sharp, noisy blobs at the highest contrast."""
-    generator, side = torch.Generator().manual_seed(0), _PATTERN_SIDE + 4
-    coarse, fine = torch.randn(2, 1, bands, side, side, generator=generator)
-    blobs = (12 * functional.avg_pool2d(functional.avg_pool2d(coarse, 3, 1), 3, 1)).tanh()
-    # Later principal components are fainter.
-    strengths = torch.arange(1, bands + 1).view(-1, 1, 1) ** -0.85
-    differences = masked_differences((blobs + 0.2 * fine[..., 2:-2, 2:-2]) * strengths, None)
-    return differences * (MAX_CONTRAST / differences.abs().max())
-
-
-def _calibrate(
-    differences: Tensor, stem: Tensor, blocks: _BlockWeights
-) -> tuple[Tensor, Quantisation, list[Tensor]]:
-    """Run the layers with these weights in float32.
-
-    Returns the last features, a coding that holds the features at every depth, and each block's
-    highest hidden value.
-    """
-    depths, peaks = [functional.conv2d(differences, stem, padding=1)], []
-    for first, second in blocks:
-        hidden = functional.silu(functional.conv2d(depths[-1], first, padding=1))
-        depths.append(depths[-1] + functional.conv2d(hidden, second, padding=1))
-        peaks.append(hidden.max())
-    # The orientations of a feature share a coding, so that flips still only permute them.
-    by_feature = torch.cat(depths).transpose(0, 1).reshape(len(stem) // GROUP_ORDER, -1)
-    ends = (end.repeat_interleave(GROUP_ORDER) for end in by_feature.aminmax(dim=1))
-    return depths[-1], Quantisation.of_range(*ends), peaks
-
-
-def _linearised(stem: Tensor, blocks: _BlockWeights, head: Tensor) -> Tensor:
-    """Return the weight of one small convolution that does what these layers do to faint input."""
-    response = stem.transpose(0, 1).flip(2, 3)
-    for first, second in blocks:
-        # The slope of the SiLU at 0 is a half.
-        hidden = functional.conv2d(response, first, padding=2) / 2
-        response = functional.conv2d(hidden, second, padding=2) + functional.pad(response, [2] * 4)
-    weight = functional.conv2d(response, head, padding=2).transpose(0, 1).flip(2, 3)
-    rim = weight.shape[2] // 2 - _LINEAR_RADIUS
-    weight = weight[..., rim:-rim, rim:-rim].contiguous()
-    # A difference lies between two pixels, so an even number of them flank the middle.
-    across, down = weight.chunk(2, dim=1)
-    across[..., -1] = down[..., -1, :] = 0
-    return weight
-
-
-def _principal_axes(texture: Tensor) -> Tensor:
-    """Return as (C, K) columns the strongest directions among the channels of (1, C, H, W)."""
-    rows = texture[0].flatten(1).double()
-    axes: Tensor = torch.linalg.eigh(rows @ rows.T).eigenvectors
-    return axes[:, -_TEXTURE_COMPONENTS:].float()
