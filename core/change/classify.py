@@ -28,9 +28,12 @@ _LIKELY = 0.8
 """Water of one date that is less probable than this may be a cloud's shadow."""
 _SAME_SEASON, _OTHER_YEAR = 62 / 365.25, 0.74
 _ERROR_Z, _SCATTER_Z, _SEASON_P = 1.8, 3.0, 0.003
-_MIN_DARKENING, _DARKNESS_NOISE = 0.5, 0.05
-"""The share of the darkening that new water would cause which must show, and the slack in that."""
-_MIN_DARKNESS = 0.15
+_FAINT_AND_BLACK, _MIN_DARKENING = (0.6, 0.9), (0.5, 0.25)
+"""For water of this darkness, the share of the darkening that it would cause which must show.
+
+Black water needs less, since it is not mistaken, and the bed that it leaves is often dark mud.
+"""
+_MIN_DARKNESS, _DARKNESS_NOISE = 0.15, 0.05
 _PRIOR_DATES = 2
 """A lake's scatter is pooled with its stated error, which weighs as much as this many dates."""
 _OUTLIER_SHARE = 0.15
@@ -154,24 +157,31 @@ def classify(
     is_shadow = ~(is_wet & ~low_sun).any(axis=1) & (has_area & ~low_sun).any(axis=1)
     is_shadow &= wet_probability < SURE
     is_glitch = (is_wet.sum(axis=1) == 1) & (has_area.sum(axis=1) > 3) & ~(is_wet & is_sure).any(1)
-    picture = measured.observed - 0.2 * low_sun - 0.01 * pixel_m
-    has_partner = after.astype(np.float32) @ is_like_season.T > 0
-    shown_before = np.where(before, picture + 0.1 * has_partner, -np.inf).argmax(axis=1)
-    picture = picture + 0.3 * is_like_season[shown_before]
+    quality = measured.observed - 0.2 * low_sun - 0.01 * pixel_m
+    shown = _best_pair(quality, before, after, is_like_season)
     has_trend = (count > 1) & (_span(years, usable) >= _OTHER_YEAR)
     return Changes(
         is_lake=(size >= max(min_area, 1e-6)) & ~is_shadow & ~is_glitch,
         change=change,
         first=is_wet.argmax(axis=1),
         last=len(days) - 1 - is_wet[:, ::-1].argmax(axis=1),
-        before=shown_before,
-        after=np.where(after, picture, -np.inf).argmax(axis=1),
+        before=shown[0],
+        after=shown[1],
         difference=np.where(count > 1, _median(area, after) - _median(area, before), np.nan),
         trend=np.where(has_trend, fit.trend, np.nan),
         trend_error=np.where(has_trend, fit.trend_error, np.nan),
         dates=count,
         size=size,
     )
+
+
+def _best_pair(
+    quality: Array, before: Array, after: Array, is_like_season: Array
+) -> tuple[Array, Array]:
+    """Return each lake's best date `before` and `after` to picture, in like seasons if it can."""
+    has_partner = after.astype(np.float32) @ is_like_season.T > 0
+    early = np.where(before, quality + 0.1 * has_partner, -np.inf).argmax(axis=1)
+    return early, np.where(after, quality + 0.3 * is_like_season[early], -np.inf).argmax(axis=1)
 
 
 def _median(values: Array, where: Array) -> Array:
@@ -207,7 +217,8 @@ def _shows_in_imagery(measured: Measurements, some: Array, others: Array) -> Arr
     expected = 1 - wetness.min(axis=0) / wetness.max(axis=0).clip(1e-6)
     observed = (wetter - drier) / wetter.clip(_MIN_DARKNESS)
     is_known = sides[0].any(axis=1) & sides[1].any(axis=1)
-    return np.asarray(~is_known | (observed > _MIN_DARKENING * expected - _DARKNESS_NOISE))
+    needed = expected * np.interp(wetter, _FAINT_AND_BLACK, _MIN_DARKENING) - _DARKNESS_NOISE
+    return np.asarray(~is_known | (observed > needed))
 
 
 def _span(years: Array, where: Array) -> Array:

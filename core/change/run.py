@@ -13,6 +13,7 @@ import numpy as np
 
 from ..base.errors import FinescaleError
 from ..base.feedback import Feedback, ForwardingFeedback
+from ..base.files import move
 from ..base.version import version
 from ..io.checks import SIDECAR_SUFFIXES, absolute_path
 from ..io.geotiff.writer import write_geotiff
@@ -101,7 +102,7 @@ def lake_change(job: LakeChange, feedback: Feedback) -> ChangeResult:
             numbered = Features(lakes.geometries, lakes.crs, {"lake_id": ids})
             write_features(numbered, str(scratch / "ids.gpkg"), feedback, metadata=tags)
             output = job.output and write_features(lakes, job.output, feedback, metadata=tags)
-            os.replace(scratch / "ids.gpkg", earlier[0])
+            move(scratch / "ids.gpkg", earlier[0])
     feedback.info(summarise(changes, days))
     failed = sum(bool(scene.failure) for scene in scenes)
     skipped = sum(scene.was_mapped_before and not scene.failure for scene in scenes)

@@ -56,6 +56,10 @@ def test_a_change_must_show_in_the_imagery(areas):
     assert changes(areas, QUARTERS[:5:4], darkness=0.6).change[0] == "unknown"
 
 
+def test_a_bed_of_dark_mud_is_still_a_drained_lake():
+    assert changes([9000, 0], QUARTERS[:5:4], darkness=[0.97, 0.6]).change[0] == "vanished"
+
+
 def test_a_coarse_date_does_not_hide_what_the_fine_ones_show():
     errors = np.array([4000, 800, 850, 850])
     assert changes([8400, 7000, 9000, 9100], QUARTERS[:16:4], errors).change[0] == "grew"
