@@ -12,14 +12,22 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
-from model_quality import SENSOR, Quiet, gain_of, mean_and_worst, scenes, table, truth_and_estimates
+from model_quality import (
+    SENSOR,
+    Quiet,
+    gain_of,
+    mean_and_worst,
+    scenes,
+    table,
+    through_jpeg,
+    truth_and_estimates,
+)
 
 import finescale
 from finescale.core.jobs.superres import SHIPPED_MODELS
 from finescale.core.jobs.values import RasterInput
 from finescale.core.sources.reader import open_raster
 from finescale.core.training.data.degradations import (
-    jpeg_compress,
     simulate_resampling,
     simulate_sensor,
 )
@@ -45,7 +53,7 @@ DAMAGES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "Sharper: MTF 0.45": lambda fine: simulate_sensor(fine, 4, 0.45),
     "Noise of 0.2 steps": lambda fine: noisy(simulate_sensor(fine, 4, SENSOR)),
     "Rounded to 0.5 steps": lambda fine: rounded(simulate_sensor(fine, 4, SENSOR)),
-    "JPEG, quality 75": lambda fine: jpeg_compress(simulate_sensor(fine, 4, SENSOR), 75),
+    "JPEG, quality 75": lambda fine: through_jpeg(simulate_sensor(fine, 4, SENSOR), 75),
     "Reprojected, bilinear": lambda fine: simulate_resampling(
         fine, 4, SENSOR, "linear", 1.03, 0.25
     ),

@@ -5,16 +5,15 @@ FINESCALE_DATA=... ./dev engine python benchmarks/model_quality.py
 
 from __future__ import annotations
 
-import csv
+import io
 import os
-import tempfile
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 
-import finescale
 from finescale.core.base.feedback import Feedback
 from finescale.core.jobs.superres import SHIPPED_MODELS
 from finescale.core.jobs.values import RasterInput
@@ -28,6 +27,7 @@ from finescale.core.superres.superresolved import SuperResolved
 SENSOR, BOX = 0.3, 1.0
 CASES = [(model, mtf) for model in SHIPPED_MODELS for mtf in (SENSOR, BOX)]
 HEADERS = [f"`{model}`, {'box-averaged' if mtf == BOX else 'sensor-like'}" for model, mtf in CASES]
+load_once = cache(load_model)
 
 
 class Quiet(Feedback):
@@ -50,9 +50,21 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
+def through_jpeg(image: np.ndarray, quality: int) -> np.ndarray:
+    """Return (bands, rows, columns) in its own units, after a stretch to 8 bits and real JPEG."""
+    low = image.min(axis=(1, 2), keepdims=True)
+    unit = np.ptp(image, axis=(1, 2), keepdims=True) / 255
+    bands = np.rint((image - low) / unit).astype(np.uint8)
+    decoded = []
+    for picture in [np.dstack(bands[:3]), *bands[3:]] if len(bands) >= 3 else bands:
+        PIL.Image.fromarray(picture).save(file := io.BytesIO(), "JPEG", quality=quality)
+        decoded.append(np.asarray(PIL.Image.open(file)))
+    return (np.moveaxis(np.dstack(decoded), 2, 0) * unit + low).astype(np.float32)
+
+
 def restored(coarse: Raster, model: str, scale: int) -> SuperResolved:
     """Return `coarse` enlarged by the named model, on the CPU."""
-    return SuperResolved(coarse, load_model(model, None, scale, "cpu"), scale, Feedback())
+    return SuperResolved(coarse, load_once(model, None, scale, "cpu"), scale, Feedback())
 
 
 def truth_and_estimates(coarse: Raster, truth: Raster, model: str, scale: int) -> list[np.ndarray]:
@@ -86,48 +98,18 @@ def ndvi_errors(path: Path, mtf: float, model: str) -> tuple[float, float] | Non
     return bicubic, ours
 
 
-def stratum_gains(path: Path, folder: Path) -> dict[tuple[str, str], list[float]]:
-    """Return the gains that `evaluate` reports for each stratum of a scene, in each case."""
-    quiet, gains = {"feedback": Quiet()}, defaultdict(list)
-    strata = finescale.stratify(path, folder / f"{path.stem}.gpkg", **quiet).output
-    for model, mtf in CASES:
-        low = finescale.degrade(path, folder / "low.tif", mtf=mtf, **quiet).output
-        sharp = finescale.superresolve(low, folder / "sharp.tif", model=model, **quiet).output
-        job = finescale.evaluate(sharp, path, low, strata, summary=folder / "scores.csv", **quiet)
-        with open(job.summary, encoding="utf-8-sig", newline="") as file:
-            for row in csv.DictReader(file):
-                if row["scheme"].endswith("_class") and row["metric"] == "psnr" and row["gain"]:
-                    gains[row["scheme"], row["stratum"]].append(float(row["gain"]))
-    return gains
-
-
 def mean_and_worst(gains: np.ndarray) -> list[str]:
     """Return each column's mean, with its worst in brackets."""
     return [f"{column.mean():+.2f} ({column.min():+.2f})" for column in gains.T]
 
 
 def main() -> None:
-    """Print the tables of docs/model.md."""
-
-    def at(scale: int) -> np.ndarray:
-        return np.array([[gain(s, scale, mtf, model) for model, mtf in CASES] for s in scenes()])
-
-    four = at(4)
+    """Print each scene's gain and NDVI error at x4."""
+    four = np.array([[gain(s, 4, mtf, model) for model, mtf in CASES] for s in scenes()])
     rows = [[scene.stem, *row] for scene, row in zip(scenes(), four)]
     table(
         ["Scene, x4", *HEADERS], [*rows, ["Mean", *(f"{mean:+.3f}" for mean in four.mean(axis=0))]]
     )
-    table(["Scale", *HEADERS], ([scale, *mean_and_worst(at(scale))] for scale in range(2, 11)))
-
-    strata = defaultdict(list)
-    with tempfile.TemporaryDirectory() as folder:
-        for scene in scenes():
-            for stratum, gains in stratum_gains(scene, Path(folder)).items():
-                strata[stratum].append(gains)
-    rows = [
-        [" ".join(key), len(g), *mean_and_worst(np.array(g))] for key, g in sorted(strata.items())
-    ]
-    table(["Stratum, x4", "Scenes", *HEADERS], rows)
 
     pairs = {s.stem: [ndvi_errors(s, mtf, model) for model, mtf in CASES] for s in scenes()}
     rows = [[name, *(f"{b / a:.2f}" for a, b in row)] for name, row in pairs.items() if all(row)]

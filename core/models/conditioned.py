@@ -1,4 +1,4 @@
-"""Models conditioned on a scene's statistics: the shipped ones, and that of their errors."""
+"""Models conditioned on a scene's statistics, such as the shipped ones."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from torch import Tensor
 from ..networks.architectures.fast.contrast import CONTRAST_HALO
 from ..networks.architectures.fast.network import FastNet
 from ..networks.architectures.fast.quantised import QuantisedFastNet
-from ..networks.architectures.fast.uncertainty import UncertaintyNet
 from ..networks.base import Network
 from ..networks.ops.finishing import Storage, finish
 from ..raster.block_means import REDISTRIBUTION_RADIUS, Limits, cropped_limits, redistribute_clipped
@@ -25,11 +24,11 @@ from ..raster.patch import Patch, repeat_pixels
 from ..raster.windows import Window
 from .backend.batching import BatchFunction, torch_dtype
 from .backend.runner import Runner
-from .fallback import blend_with_bicubic
-from .local_statistics import RADIUS, LocalStatistics
 from .model import Bicubic, Differentiable, Model, Predictor, Tile
 from .normalisation import Preprocessor, Sample
-from .spec import ExactTiles, ModelSpec, spec_of
+from .safeguards.fallback import blend_with_bicubic
+from .safeguards.local_statistics import RADIUS, LocalStatistics
+from .spec import ExactTiles, ModelSpec
 
 _QUANTISED_MODEL = "fast"
 """The shipped model that trades about 0.01 dB for the speed of int8."""
@@ -170,33 +169,6 @@ class MeanPreservingPredictor:
         return [finish(texture[kept], means[kept], gradients, self._scale, storage)]
 
 
-class UncertaintyModel(Model):
-    """Predicts half the width of the 90 % interval around a shipped model's result at `scale`."""
-
-    name = "uncertainty"
-    estimates_input = False
-
-    def __init__(self, network: UncertaintyNet, scale: int, device: str) -> None:
-        self._calibration = float(network.widths[min(scale, len(network.widths) - 1)])
-        self.load_for_scale = partial(UncertaintyModel, network, device=device)
-        self._runner = Runner(network, device, lightweight=True)
-        self.spec = replace(spec_of(network), tiling=ExactTiles(network.halo))
-        self.device = self._runner.device.type
-
-    def predictor(self, sample: Sample) -> Predictor:
-        """Return the function that gives the intervals' half-widths, in the units of the tiles."""
-        preprocess = Preprocessor(sample, self.spec.bands)
-        network = self._runner.in_best_precision(_errors, preprocess.example, 1.0)
-
-        def predict(tile: Tile, bands: Sequence[int]) -> Iterator[NDArray[Any]]:
-            errors = self._runner.run(network, preprocess(tile.values, tile.valid))[0].numpy()
-            for band in bands:
-                factor = float(preprocess.stats.gradients[band]) * self._calibration
-                yield errors[band][tile.inner.finer(self.spec.scale).slices] * factor
-
-        return predict
-
-
 def _parts(
     network: FastNet, pixels: Tensor, conditioning: Tensor, valid: Any, local: Any = None
 ) -> Sequence[Tensor]:
@@ -220,10 +192,6 @@ def _int8_parts(
     """Return what `_float_parts` does, from the network that was quantised for the scene."""
     change, texture = quantised.parts(pixels, valid, local, region, inner)
     return [change, texture.permute(0, 2, 3, 1)]
-
-
-def _errors(network: Network, pixels: Tensor, conditioning: Tensor, valid: Any) -> list[Tensor]:
-    return [network(pixels, conditioning[:1], valid)]
 
 
 def _pixel_shuffle(texture: Tensor, band: int, scale: int) -> NDArray[np.float32]:

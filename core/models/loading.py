@@ -9,12 +9,13 @@ from safetensors.torch import load_file
 from ..base.errors import FinescaleError
 from ..networks.architectures.fast.uncertainty import UncertaintyNet
 from ..networks.base import Network
-from .conditioned import MeanPreservingModel, UncertaintyModel
+from .conditioned import MeanPreservingModel
 from .external import load_external
 from .model import Model
 from .modelfile import is_finescale_file, read_model_file
 from .spec import ModelSpec, spec_of
 from .stretched import StretchedTorchModel
+from .uncertainty import UncertaintyModel
 
 
 def model_from_file(path: Path, device: str) -> Model:

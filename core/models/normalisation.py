@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..raster.windows import Window
+
 MaskedBlock = tuple[NDArray[Any], NDArray[np.bool_]]
 """Values and their validity, each as (bands, rows, columns)."""
 Sample = Sequence[MaskedBlock]
@@ -149,6 +151,19 @@ class Stretch:
 def most_valid_block(sample: Sample) -> MaskedBlock:
     """Return the block with the most valid pixels."""
     return max(sample, key=lambda block: np.count_nonzero(block[1]))
+
+
+def valid_parts(sample: Sample, side: int, count: int) -> Sample:
+    """Return up to `count` evenly spread squares of at most `side` pixels, among the most valid."""
+    parts = [
+        (values[(..., *window.slices)], valid[(..., *window.slices)])
+        for values, valid in sample
+        for window in Window(0, 0, *values.shape[1:]).tiles(side)
+    ]
+    sizes = [np.count_nonzero(valid) for _, valid in parts]
+    parts = [part for part, size in zip(parts, sizes) if 2 * size >= max(sizes)]
+    count = min(count, len(parts))
+    return [parts[(2 * step + 1) * len(parts) // (2 * count)] for step in range(count)]
 
 
 def _principal_components(covariance: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 
 TRAINING_PERCENTILES = (1.0, 99.0)
 """The percentiles that Finescale's training stretches to 0 and 1."""
+COVERAGE = 0.9
+"""The share of true values that the interval of the expected error should hold."""
+ROUNDING_ERROR = 0.5
+"""What whole numbers add to that interval, in quadrature: estimate and truth are both rounded."""
 CLASS_MAP = "class_map"
 """The extra output of a model that also gives each input pixel a class."""
 

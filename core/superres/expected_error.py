@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..base.feedback import Feedback
 from ..jobs.superres import SHIPPED_MODELS
 from ..models.catalogue import is_shipped, load_model, load_uncertainty_model
-from ..models.model import Model
+from ..models.spec import COVERAGE, ROUNDING_ERROR
 from ..raster.base import Band, DerivedRaster, Raster
 from ..raster.calibrated import Calibrated
 from ..raster.encoding import Encoding
@@ -18,8 +18,6 @@ from ..raster.patch import Patch
 from ..raster.windows import Window
 from .superresolved import SuperResolved
 
-COVERAGE = 0.9
-"""The share of true values that the interval should hold."""
 _DISAGREEMENT_WEIGHT = 1.4
 """What a known offset adds to the interval, in quadrature: 1.64 times itself if it is small beside
 a normal error, and once itself if it is large."""
@@ -32,20 +30,17 @@ class ExpectedError(DerivedRaster):
     estimate is taken to be further off by as much as it differs from theirs.
     """
 
-    def __init__(
-        self, result: SuperResolved, feedback: Feedback, uncertainty: Model | None = None
-    ) -> None:
-        """`uncertainty` replaces the shipped error model by one learned from `result`'s model."""
+    def __init__(self, result: SuperResolved, feedback: Feedback) -> None:
         super().__init__(result)
         coarse, scale, device = result.source, result.scale, result.model.device
         self._bands = result.data_bands
         self._gains = [abs(result.bands[index].scale) for index in self._bands]
         values = Calibrated(coarse, self._bands, [(gain, 0.0) for gain in self._gains])
         self._reference = None
-        if not uncertainty and (result.conserve or not is_shipped(result.model, scale)):
+        if result.conserve or not is_shipped(result.model, scale):
             model = load_model(SHIPPED_MODELS[0], None, scale, device)
             self._reference = SuperResolved(coarse, model, scale, feedback)
-        uncertainty = uncertainty or load_uncertainty_model(scale, device)
+        uncertainty = load_uncertainty_model(scale, device)
         self._intervals = SuperResolved(values, uncertainty, scale, feedback)
         self.bands = tuple(_error_band(result.bands[index], index) for index in self._bands)
         self.encoding = Encoding(np.dtype(np.float32), nodata=np.nan)
@@ -58,8 +53,8 @@ class ExpectedError(DerivedRaster):
         if intervals.is_blank:
             return Patch.blank(np.full(len(bands), np.nan, np.float32), window.shape)
         gains = np.array(self._gains, np.float32)[list(bands), None, None]
-        # Whole numbers are rounded twice: in the estimate, and in what it is compared with.
-        errors = np.hypot(intervals.values, gains * (0.5 if self.source.encoding.is_integer else 0))
+        rounding = ROUNDING_ERROR if self.source.encoding.is_integer else 0
+        errors = np.hypot(intervals.values, gains * rounding)
         if self._reference:
             indices = [self._bands[band] for band in bands]
             ours = self.source.read(window, indices).with_nan()

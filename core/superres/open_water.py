@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..models.detail import ramp
 from ..models.model import Model, Predictor, Tile
+from ..models.safeguards.detail import ramp
 from ..raster.base import Raster
 from ..raster.gaps import local_maximum
 from ..raster.interpolation import CUBIC_RADIUS

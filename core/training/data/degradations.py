@@ -5,15 +5,13 @@ Images are float32 (bands, rows, columns), in any units.
 
 from __future__ import annotations
 
-import io
-
 import numpy as np
-import PIL.Image
 from numpy.typing import NDArray
 
 from ...raster.interpolation import catmull_rom, cubic_matrix
 from ...superres.degradation import BOX_MTF, blur_sigma, gaussian_kernel
 from .batches import Image, separable_filter
+from .jpeg import jpeg_compress
 
 _MTF_RANGES = (0.25, 0.3, 0.35), (0.15, 0.3, 0.55)
 """The minimum, mode and maximum of the MTF: for Landsat and Sentinel-2, and for any sensor."""
@@ -103,23 +101,6 @@ def simulate_resampling(
     for down, across in zip(along(fine.shape[1]), along(fine.shape[2])):
         fine = separable_filter(down, fine, across)
     return fine
-
-
-def jpeg_compress(coarse: Image, quality: int) -> Image:
-    """Return the image, in its own units, after a stretch to 8 bits and JPEG of this `quality`.
-
-    The first three bands are compressed as colour, and the others one by one.
-    """
-    low = coarse.min(axis=(1, 2), keepdims=True)
-    unit = np.ptp(coarse, axis=(1, 2), keepdims=True) / 255 + np.finfo(np.float32).eps
-    bands = np.rint((coarse - low) / unit).astype(np.uint8)
-    pictures = [np.dstack(tuple(bands[:3])), *bands[3:]] if len(bands) >= 3 else list(bands)
-    decoded = []
-    for picture in pictures:
-        file = io.BytesIO()
-        PIL.Image.fromarray(picture).save(file, "JPEG", quality=quality)
-        decoded.append(np.asarray(PIL.Image.open(file)))
-    return np.asarray(np.moveaxis(np.dstack(decoded), 2, 0) * unit + low, np.float32)
 
 
 def log_uniform(span: tuple[float, float], rng: np.random.Generator) -> float:

@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from .batches import Batch, Image, bicubic_error
 from .chips import ChipSampler
-from .degradations import jpeg_compress
+from .jpeg import jpeg_compress
 
 _LEVELS = 255
 """Noise is measured in the levels of an 8-bit image."""

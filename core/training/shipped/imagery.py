@@ -1,16 +1,13 @@
-"""The training folder: GeoTIFFs named SENSOR_PLACE[_...].tif, with a MANIFEST.csv beside it."""
+"""The imagery that the shipped models learn from, in memory and split by place."""
 
 from __future__ import annotations
 
-import csv
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from ...jobs.values import RasterInput
-from ...sources.reader import open_raster
 from ..data.augmented import BANDS, DegradedImage
 from ..data.batches import FineImage
 from ..data.degradations import simulate_sensor
@@ -31,22 +28,21 @@ VALIDATION_PLACES = frozenset(
 
 @dataclass(frozen=True)
 class Imagery:
-    """The training folder's images in memory, split by place, and the credits for them."""
+    """Images for training and for validation, and the credits for them."""
 
+    images: Sequence[FineImage]
+    """Those of every place, as they are."""
     training: Sequence[FineImage]
     """Each image is there twice: as it is, and at half its resolution."""
     validation: Sequence[FineImage]
-    validation_files: Sequence[Path]
     credits: str
 
     @classmethod
-    def of(cls, folder: Path) -> Imagery:
-        """Read every GeoTIFF in the folder, and the MANIFEST.csv beside it."""
-        files = sorted(folder.glob("*.tif"))
-        kept = [file for file in files if place_of(file) in VALIDATION_PLACES]
-        training = [_read_image(file) for file in files if file not in kept]
+    def of(cls, images: Sequence[FineImage], credit: str) -> Imagery:
+        """Split images by their place."""
+        training = [image for image in images if image.place not in VALIDATION_PLACES]
         training += [image.downsampled(2) for image in training]
-        return cls(training, [_read_image(file) for file in kept], kept, _credits(folder))
+        return cls(images, training, [i for i in images if i.place in VALIDATION_PLACES], credit)
 
     def degraded_validation(self, scale: int, mtf: float) -> dict[str, list[DegradedImage]]:
         """Return the validation images by place, each paired with its degraded copy.
@@ -67,15 +63,3 @@ class Imagery:
 def place_of(file: Path) -> str:
     """Return the SENSOR_PLACE at the start of a training file's name."""
     return "_".join(file.stem.split("_")[:2])
-
-
-def _read_image(file: Path) -> FineImage:
-    with open_raster(RasterInput(str(file))) as raster:
-        pixels = raster.read(raster.grid.window, raster.data_bands).with_nan()
-    return FineImage(place_of(file), pixels, raster.encoding.is_integer)
-
-
-def _credits(folder: Path) -> str:
-    with (folder.parent / "MANIFEST.csv").open(encoding="utf-8-sig", newline="") as manifest:
-        rows = [row for row in csv.DictReader(manifest) if row["path"].startswith(folder.name)]
-    return "\n".join(sorted({f"{row['credit']} [{row['licence']}]" for row in rows}))

@@ -1,39 +1,25 @@
-"""Training the network that predicts the shipped models' errors, and calibrating its interval."""
+"""Training the network that predicts the shipped models' errors."""
 
 from __future__ import annotations
 
 import sys
-from collections import defaultdict
-from copy import deepcopy
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
 from torch import Tensor
 
-from ...base.feedback import Feedback
 from ...jobs.superres import SHIPPED_MODELS
-from ...jobs.values import RasterInput
 from ...models.backend.devices import pick_device
-from ...models.catalogue import UNCERTAINTY_FILE, load_model
-from ...models.conditioned import UncertaintyModel
 from ...models.modelfile import read_model_file
-from ...networks.architectures.fast.uncertainty import MAX_SCALE, SCALE, UncertaintyNet
-from ...sources.reader import open_raster
-from ...superres.degradation import BOX_MTF
-from ...superres.degraded import Degraded
-from ...superres.expected_error import COVERAGE, ExpectedError
-from ...superres.superresolved import SuperResolved
+from ...networks.architectures.fast.uncertainty import SCALE, UncertaintyNet
 from ..data.augmented import AugmentedSampler
 from ..data.batches import Batch
 from ..fit.loop import Budget, Score, TrainingLoop
 from ..fit.trainer import Trainer, mixed_precision, on_device
-from .imagery import place_of
-from .models import RECIPE, TYPICAL_MTF, TrainingContext
+from .calibration import calibrate
+from .models import RECIPE, TrainingContext
 
 _STEPS, _RATE = 4_000, 0.003
-_CALIBRATION_ROUNDS = 2
-"""The allowance for rounding does not grow with the width, so one round does not quite settle."""
 
 
 class UncertaintyTrainer(Trainer):
@@ -62,7 +48,7 @@ class UncertaintyTrainer(Trainer):
 
 
 def train_uncertainty(context: TrainingContext) -> None:
-    """Train the network on the errors of `fast`, calibrate it by scale, and write its file."""
+    """Train the network on the errors of `fast`, calibrate it, and write its file."""
     torch.manual_seed(0)
     network = UncertaintyNet().to(pick_device("auto"))
     model = read_model_file(context.file(SHIPPED_MODELS[0], SCALE)).network
@@ -82,26 +68,4 @@ def train_uncertainty(context: TrainingContext) -> None:
     budget, checkpoint = Budget(context.steps(_STEPS)), context.checkpoints / "spread.checkpoint"
     loop = TrainingLoop(trainer, pool, validate, budget, checkpoint)
     loop.fit()
-    network = network.cpu().eval()
-    for scale in range(2, MAX_SCALE + 1):
-        for _ in range(_CALIBRATION_ROUNDS):
-            network.widths[scale] *= _calibration_factor(network, scale, context)
-    metadata = {"credits": context.imagery.credits}
-    save_file(network.state_dict(), context.output / UNCERTAINTY_FILE.name, metadata)
-
-
-def _calibration_factor(network: UncertaintyNet, scale: int, context: TrainingContext) -> float:
-    """Return how much wider the intervals must be to cover 90 % of the validation errors."""
-    model = load_model("", str(context.file(SHIPPED_MODELS[0], scale)), scale, "cpu")
-    uncertainty = UncertaintyModel(deepcopy(network), scale, "cpu")
-    places = defaultdict(list)
-    for file in context.imagery.validation_files:
-        for mtf in (TYPICAL_MTF, BOX_MTF):
-            with open_raster(RasterInput(str(file))) as truth:
-                result = SuperResolved(Degraded(truth, scale, mtf), model, scale, Feedback())
-                errors, widths = ExpectedError(result, Feedback(), uncertainty).compare_with(truth)
-            places[place_of(file)].append((errors / widths)[np.isfinite(errors)])
-    parts = [np.concatenate(own) for own in places.values()]
-    weights = np.concatenate([np.full(len(part), 1 / len(part)) for part in parts])
-    ratios = np.concatenate(parts)
-    return float(np.quantile(ratios, COVERAGE, weights=weights, method="inverted_cdf"))
+    calibrate(network.cpu().eval(), context)

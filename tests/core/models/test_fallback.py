@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from rasters import blocks, imagery
 
-from finescale.core.models.fallback import blend_with_bicubic
 from finescale.core.models.model import Bicubic, Tile
+from finescale.core.models.safeguards.fallback import blend_with_bicubic
 from finescale.core.raster.encoding import Encoding
 from finescale.core.raster.windows import Window
 

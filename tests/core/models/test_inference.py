@@ -9,9 +9,9 @@ from rasters import blocks, imagery, read, write
 import finescale
 from finescale.core.models.backend import runner
 from finescale.core.models.catalogue import shipped_file
-from finescale.core.models.local_statistics import LocalStatistics
 from finescale.core.models.model import Tile
 from finescale.core.models.modelfile import read_model_file, save_model
+from finescale.core.models.safeguards.local_statistics import LocalStatistics
 from finescale.core.networks.base import Network
 from finescale.core.networks.registry import STORED_ARCHITECTURES
 from finescale.core.raster.encoding import Encoding

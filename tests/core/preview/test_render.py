@@ -9,6 +9,8 @@ import finescale
 from finescale.core.app import engine
 from finescale.core.base.errors import CancelledError, FinescaleError
 from finescale.core.jobs.preview import Preview
+from finescale.core.models.catalogue import load_model
+from finescale.core.preview.tile_cache import _TILE
 from finescale.core.sources.file import FileRaster
 
 
@@ -48,7 +50,8 @@ def test_a_second_view_reads_only_its_own_window_and_leaves_no_file_open(tmp_pat
     assert reads == []
     preview(source, (330, 330, 380, 380))
     (window,) = reads
-    assert max(window.shape) < 128
+    model = load_model("fast", None, 4, "cpu")
+    assert max(window.shape) <= _TILE + 2 * (model.spec.tiling.halo + model.statistics_radius)
     if os.path.isdir("/proc/self/fd"):
         assert source not in [link.resolve() for link in Path("/proc/self/fd").iterdir()]
 

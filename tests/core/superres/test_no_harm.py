@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import rasterio
-from model_quality import BOX, SENSOR, gain_of, restored
+from model_quality import BOX, SENSOR, gain_of, restored, through_jpeg
 from rasters import SAMPLE, block_means, blocks, imagery, read, write
 from scipy.ndimage import gaussian_filter
 
 import finescale
 from finescale.core.raster.in_memory import ArrayRaster
-from finescale.core.training.data.degradations import jpeg_compress, simulate_sensor
+from finescale.core.training.data.degradations import simulate_sensor
 
 
 @pytest.fixture
@@ -120,7 +120,7 @@ def test_smooth_surfaces_are_no_worse_than_bicubic(sharpen, kind, model, scale):
 @pytest.mark.parametrize(("scale", "quality", "start"), [(2, 50, 0), (3, 75, 3), (4, 85, 5)])
 def test_sharp_imagery_does_not_pass_for_blurred_after_jpeg(sharpen, scale, quality, start):
     truth = imagery(64 * scale, 64 * scale, 3).astype("float32")
-    coarse = jpeg_compress(simulate_sensor(truth, scale, BOX), quality)[:, start:, start:]
+    coarse = through_jpeg(simulate_sensor(truth, scale, BOX), quality)[:, start:, start:]
     results = (sharpen(coarse, model=model, scale=scale) for model in ("bicubic", "fast"))
     assert gain_of(truth[:, start * scale :, start * scale :], *results) > -0.1
 

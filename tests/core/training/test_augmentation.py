@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
+from model_quality import through_jpeg
 from rasters import imagery, read, write
 
 import finescale
 from finescale.core.training.data.augmented import AugmentedSampler
 from finescale.core.training.data.batches import FineImage
 from finescale.core.training.data.degradations import (
-    jpeg_compress,
     simulate_resampling,
     simulate_sensor,
 )
+from finescale.core.training.data.jpeg import jpeg_compress
 
 RAMP = np.add.outer(np.arange(160), 3 * np.arange(200))[None].astype("float32")
 
@@ -39,6 +40,14 @@ def test_compression_keeps_each_band_in_its_units(bands):
     errors = (jpeg_compress(coarse, 80) - coarse).std(axis=(1, 2)) / coarse.std(axis=(1, 2))
     assert (errors > 0.005).all()
     assert (errors < 0.4).all()
+
+
+@pytest.mark.parametrize(("bands", "quality"), [(1, 30), (3, 75), (3, 95)])
+def test_compression_is_libjpegs(bands, quality):
+    coarse = imagery(45, 70, bands).astype("float32")
+    ours, theirs = (compress(coarse, quality) for compress in (jpeg_compress, through_jpeg))
+    assert (ours - theirs).std() < 0.6 * (theirs - coarse).std()
+    assert (ours - coarse).std() == pytest.approx((theirs - coarse).std(), rel=0.05)
 
 
 @pytest.mark.parametrize("scale", [2, 4, 7])

@@ -1,17 +1,14 @@
-import runpy
 import subprocess
 import sys
 from dataclasses import replace
 
 import pytest
 import torch
-from rasters import imagery, write
+from rasters import imagery
 from safetensors.torch import save_file
 
 from finescale.core.base.errors import FinescaleError
 from finescale.core.jobs import training as jobs
-from finescale.core.models.catalogue import WEIGHTS
-from finescale.core.models.modelfile import read_model_file
 from finescale.core.networks.architectures.fast.network import FastNet
 from finescale.core.networks.registry import ARCHITECTURES
 from finescale.core.training.choices import recipe_name
@@ -129,23 +126,3 @@ def test_training_on_arrays_needs_no_geographic_library():
     code = "import sys, finescale.core.training.fit.config; print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert not {"rasterio", "scipy", "shapely", "pyproj", "affine"} & set(done.stdout.split())
-
-
-def test_the_documented_command_writes_every_shipped_model(tmp_path, monkeypatch):
-    (tmp_path / "train").mkdir()
-    for name in ("sentinel2_shore", "sentinel2_jutland"):
-        write(tmp_path / "train" / f"{name}.tif", imagery(136, 136))
-    (tmp_path / "MANIFEST.csv").write_text("path,credit,licence\ntrain/a.tif,Copernicus,open\n")
-    monkeypatch.setattr("finescale.core.training.data.augmented._POOL_SIZE", 4)
-    monkeypatch.setattr("finescale.core.training.shipped.uncertainty._CALIBRATION_ROUNDS", 1)
-    options = ["--length=0.0001", f"--checkpoints={tmp_path}", f"--output={tmp_path}"]
-    monkeypatch.setattr(sys, "argv", ["shipped", str(tmp_path / "train"), *options])
-    runpy.run_module("finescale.core.training.shipped", run_name="__main__")
-    assert {file.name for file in tmp_path.glob("*.safetensors")} == {
-        file.name
-        for file in WEIGHTS.glob("*.safetensors")
-        if file.stem not in ("niqe_pristine", "guided", "water")  # Trained by other commands.
-    }
-    for scale in (2, 3, 4):
-        model = read_model_file(tmp_path / f"best_x{scale}.safetensors")
-        assert (model.network.scale, model.metadata["credits"]) == (scale, "Copernicus [open]")

@@ -11,6 +11,8 @@ from .symmetry import Layout, symmetric_init
 
 SCALE = 4
 MAX_SCALE = 10
+CENTRES = 256
+_STATISTICS = 5
 _WIDTH, _BLOCKS, _BANDS = 32, 2, 4
 _FLOOR = 0.01
 """In mean differences between neighbours: even flat ground may hide something."""
@@ -25,6 +27,10 @@ class UncertaintyNet(Backbone):
 
     widths: Tensor
     """By scale, the factor from the predicted error to half the width of the 90 % interval."""
+    centres: Tensor
+    """The (`CENTRES`, 5) points of a kernel regression that corrects `widths` for a whole scene."""
+    bandwidths: Tensor
+    coefficients: Tensor
 
     def __init__(self) -> None:
         super().__init__(SCALE, _BANDS, _WIDTH, _BLOCKS)
@@ -35,16 +41,26 @@ class UncertaintyNet(Backbone):
             start = torch.randn_like(head.kernel.weight) * 0.02
             head.kernel.weight.data = symmetric_init(start, Layout(cells=SCALE))
         self.register_buffer("widths", torch.ones(MAX_SCALE + 1))
+        self.register_buffer("centres", torch.zeros(CENTRES, _STATISTICS))
+        self.register_buffer("bandwidths", torch.ones(_STATISTICS))
+        self.register_buffer("coefficients", torch.zeros(CENTRES))
 
-    def forward(
-        self,
-        pixels: Tensor,
-        conditioning: Tensor,
-        valid: Tensor | None = None,
-        local: Tensor | None = None,
-    ) -> Tensor:
+    def kernel(self, statistics: Tensor) -> Tensor:
+        """Return the (N, `CENTRES`) nearness of scenes' (N, 5) `UncertaintyModel.statistics`."""
+        distances = (statistics[:, None] - self.centres) / self.bandwidths
+        return torch.exp(-distances.square().sum(dim=2) / 2)
+
+    def width(self, statistics: Tensor, scale: int) -> float:
+        """Return the factor of `widths` for a scene with these five statistics.
+
+        A scene unlike any that it was calibrated on gets no correction.
+        """
+        correction = self.kernel(statistics.to(self.centres)[None]) @ self.coefficients
+        return float(self.widths[scale] * correction.exp())
+
+    def forward(self, pixels: Tensor, conditioning: Tensor, valid: Tensor | None = None) -> Tensor:
         """Map (N, 4, H, W) pixels to the (N, 4, H * 4, W * 4) expected error, in the same units."""
-        scene = Conditioning.of(conditioning, self.bands, local)
+        scene = Conditioning.of(conditioning, self.bands)
         eye = torch.eye(SCALE**2, device=conditioning.device)[None]
         features = self.features(pixels, scene, valid)
         sizes = features.abs()

@@ -10,9 +10,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ..raster.patch import Patch
-from ..raster.windows import Window
-from .normalisation import Sample
+from ...raster.patch import Patch
+from ..normalisation import Sample, valid_parts
 
 _BLOCK = 8
 _COSINES = np.cos(np.outer(np.arange(_BLOCK) + 0.5, (5, 6, 7)) * np.pi / _BLOCK)
@@ -28,16 +27,10 @@ def jpeg_loss(sample: Sample) -> float:
     The grid may start anywhere. The result is a share: 0.5 to 0.8 at quality 75, and under 0.2 for
     imagery that was never compressed, or was resampled since.
     """
-    parts = [
-        Patch(values, valid).crop(window)
-        for values, valid in sample
-        for window in Window(0, 0, *values.shape[1:]).tiles(_SIDE)
-    ]
-    parts.sort(key=lambda part: -np.count_nonzero(part.mask))
     lost = total = 0.0
-    for part in parts[:_PARTS]:
-        if min(part.values.shape[1:]) >= 2 * _BLOCK:
-            on_grid = _coefficient_sizes(part.with_nan(float).sum(axis=0))
+    for values, valid in valid_parts(sample, _SIDE, _PARTS):
+        if min(values.shape[1:]) >= 2 * _BLOCK:
+            on_grid = _coefficient_sizes(Patch(values, valid).with_nan(float).sum(axis=0))
             off_grid = np.roll(on_grid, _BLOCK // 2, axis=(0, 1))
             if np.isfinite(losses := off_grid - on_grid).any():
                 lost, total = lost + np.nanmax(losses), total + off_grid.flat[np.nanargmax(losses)]

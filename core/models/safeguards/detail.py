@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..raster.gaps import local_maximum
-from ..raster.interpolation import apply_taps
-from ..raster.windows import Window
+from ...raster.gaps import local_maximum
+from ...raster.interpolation import apply_taps
+from ...raster.windows import Window
 
 CELL = 4
 STENCIL_RADIUS = 2

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..raster.patch import Patch, repeat_pixels
-from ..raster.windows import Window
+from ...raster.patch import Patch, repeat_pixels
+from ...raster.windows import Window
+from ..model import Tile
+from ..normalisation import Preprocessor, Sample
 from .detail import CELL, STENCIL_RADIUS, Detail, Map, at_pixels, moving_sum, ramp
 from .fallback import network_weights, weight_by_sharpness
 from .jpeg import jpeg_loss
-from .model import Tile
-from .normalisation import Preprocessor, Sample
 
 _WIDE, _NARROW = (1,) * 9, (1, 2, 2, 2, 1)
 """Windows of cells. The wide one tells whether a place differs, and the narrow one by how much."""
@@ -23,11 +23,15 @@ RADIUS = (len(_WIDE) // 2 + 1) * CELL + CELL // 2 + STENCIL_RADIUS
 _SHARPER, _SOFTER = (0.12, 0.22), (-0.17, -0.32)
 """The differences from the scene's sharpness over which a place's own fades in. Smaller ones come
 from what is on the ground. Too much deblurring costs more than too little, so they are unequal."""
-_CORRECTION_BY_SHARPNESS = (2.4, 2.6, 2.9, 3.18, 3.45), (0.0, 0.06, -0.05, 0.06, -0.07)
-"""The ground moves a measured sharpness by about 0.1. So it is drawn towards the nearer of the two
-common ones: 2.8 for a usual sensor, and 3.3 for a block average."""
+_CORRECTION_BY_SHARPNESS = (2.4, 2.6, 2.8, 2.95, 3.18, 3.45), (0.0, 0.06, 0.0, 0.0, 0.06, -0.07)
+"""The ground moves a measured sharpness by about 0.1. So it is drawn towards the common ones, 2.8
+for a usual sensor and 3.3 for a block average, except where that would deblur more in doubt."""
+_CAUTION_BY_PIXELS = (400, 2000), (0.15, 0.0)
+"""The sharpness of a tiny raster is uncertain, so it is deblurred less."""
 _ENOUGH_PIXELS = 100, 300
+"""The valid pixels in the wide window over which its sharpness comes to be believed."""
 _CONTRAST_POWER, _MIN_CONTRAST = 0.75, 0.1
+"""The network also learns from contrast, so only part of it is divided out."""
 _REFERENCE_QUANTILE, _REFERENCE_TOLERANCE = 0.75, 0.25
 _CALM, _UNBLURRED = (0.43, 0.31), (2.87, 3.0)
 """The contrasts and sharpnesses over which a place comes to count as noise. A sensor's optics blur
@@ -35,6 +39,7 @@ the ground, and not its noise."""
 _FAINT, _WHITE = (0.85, 0.7), (3.38, 3.5)
 """The same for stronger noise. White noise has a sharpness of 3.56."""
 _CALM_WINDOW, _ENOUGH_CALM = (1,) * 5, (80, 200)
+"""The window of pixels for contrast, and the calm pixels that the wide window must hold."""
 _COMPRESSED, _UNCOMPRESSED = (0.25, 0.4), 3.35
 """The `jpeg_loss` over which imagery comes to be taken for compressed, and its sharpness then."""
 _BICUBIC_BY_LOSS = (0.25, 0.6), (0.0, 0.6)
@@ -72,7 +77,9 @@ class LocalStatistics:
         self._least_share = float(np.interp(loss, *_BICUBIC_BY_LOSS))
         self._sharpness = float(np.nan_to_num(sharpnesses) @ self._shares)
         if shares.any():
-            likely = float(_likely_sharpness(self._sharpness))
+            pixels = sum(np.count_nonzero(valid.any(axis=0)) for _, valid in sample)
+            caution = np.interp(pixels, *_CAUTION_BY_PIXELS)
+            likely = float(_likely_sharpness(self._sharpness) + caution)
             self.preprocess.sharpness = likely + self._compression * max(_UNCOMPRESSED - likely, 0)
         self._fine_weights = np.exp(-np.nan_to_num(sharpnesses) / 2)
 
@@ -113,9 +120,8 @@ class LocalStatistics:
         if share.any():
             # Only calm pixels count, so that a shore does not hide the water's noise.
             sums = Detail(*(part * calm for part in detail)).in_cells(window).in_windows(_WIDE)
-            unblurred = ramp(scene + _sharpness(sums), *_UNBLURRED) * ramp(
-                sums.pixels, *_ENOUGH_CALM
-            )
+            unblurred = ramp(scene + _sharpness(sums), *_UNBLURRED)
+            unblurred *= ramp(sums.pixels, *_ENOUGH_CALM)
             share = share * at_pixels(unblurred, window, inner)
         white = ramp(scene + _sharpness(wide), *_WHITE) * ramp(_contrast(wide), *_FAINT)
         if white.any():

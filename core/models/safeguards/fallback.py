@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..raster.windows import Window
-from .model import Bicubic, Predictor, Tile
-from .normalisation import Sample
+from ...raster.windows import Window
+from ..model import Bicubic, Predictor, Tile
+from ..normalisation import Sample
 
 _MIN_DIFFERENCES = 64
 _MAX_SPARSE_SHARE = 0.35
@@ -23,13 +23,15 @@ _GAUSSIAN_TAIL = 0.39
 """The tail weight of normally distributed differences."""
 
 # Each pair holds the knots of a piecewise linear function. They were fitted to the training imagery
-# and to synthetic surfaces, so that no weight falls on imagery of MTF 0.2 or more.
+# and to synthetic surfaces, so that the weight seldom falls on imagery of MTF 0.2 or more.
 _WEIGHT_BY_SHARPNESS = (1.0, 2.05, 2.35), (0.0, 0.25, 1.0)
 _SHARPNESS_PENALTY_BY_TAIL = (0.41, 0.48), (0.4, 0.0)
 """A field without edges is more likely smooth by nature than blurred."""
 _WEIGHT_BY_SLOPE = (0.6, 0.78, 1.6, 1.9), (1.0, 0.3, 0.3, 0.0)
-_WEIGHT_BY_TAIL, _WEIGHT_BY_LOW_SLOPE = ((0.41, 0.43), (0.3, 1.0)), ((0.18, 0.27), (0.3, 1.0))
+_WEIGHT_BY_TAIL, _WEIGHT_BY_LOW_SLOPE = ((0.425, 0.45), (0.3, 1.0)), ((0.11, 0.19), (0.3, 1.0))
 """The larger counts. A field with neither edges nor large features is smoothed noise."""
+_SLOPE_PER_SHARPNESS, _USUAL_SHARPNESS = 0.3, 2.9
+"""Blur raises the slope as it lowers the sharpness."""
 _WEIGHT_BY_CURVATURE = (0.02, 0.1), (0.0, 1.0)
 _X2_WEIGHT_BY_SHARPNESS = (0.0, 1.5), (0.4, 1.0)
 _X2_WEIGHT_BY_SLOPE = (1.0, 1.35), (1.0, 0.3)
@@ -52,8 +54,9 @@ def network_weights(
         penalty = np.interp(tail, *_SHARPNESS_PENALTY_BY_TAIL)
         by_sharpness = weight_by_sharpness(sharpness - penalty, scale)
         by_slope = np.interp(slope - (tail - _GAUSSIAN_TAIL), *slope_knots)
+        own_slope = slope + _SLOPE_PER_SHARPNESS * (sharpness - _USUAL_SHARPNESS)
         by_features = max(
-            np.interp(tail, *_WEIGHT_BY_TAIL), np.interp(slope, *_WEIGHT_BY_LOW_SLOPE)
+            np.interp(tail, *_WEIGHT_BY_TAIL), np.interp(own_slope, *_WEIGHT_BY_LOW_SLOPE)
         )
         by_curvature = np.interp(curvature, *_WEIGHT_BY_CURVATURE)
         weights[band] = np.nanmin([float(by_sharpness), by_slope, by_features, by_curvature, 1])
