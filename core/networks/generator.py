@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+
 from torch import Tensor, nn
 
 from .base import Network
 from .layers import DEVIATION, MID_GREY, bicubic, pad_to_multiple, zeroed
 
 
-class Generator(Network):
+class Generator(Network, ABC):
     """A network whose layers give the finer image or, with `residual`, what bicubic lacks of it.
 
-    Without `residual` it is the network as published, which needs thousands of steps just to
-    reproduce its input. With it, it has the same weights, and equals bicubic until it is trained.
+    Without `residual` it is the network as published, which must first learn to reproduce its
+    input. With it, it has the same weights, and equals bicubic until it is trained.
     """
 
     centre = MID_GREY
@@ -24,9 +26,9 @@ class Generator(Network):
         super().__init__(scale, bands, **settings, **stated)
         self.residual = bool(residual)
 
+    @abstractmethod
     def enlarge(self, centred: Tensor) -> Tensor:
         """Apply the layers to (N, bands, H, W) values around zero, giving `scale` times H and W."""
-        raise NotImplementedError
 
     def forward(self, pixels: Tensor) -> Tensor:
         """Super-resolve (N, bands, H, W), stretched to about 0 to 1. The result is float32."""
