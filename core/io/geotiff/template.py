@@ -13,6 +13,7 @@ from rasterio.crs import CRS
 from rasterio.enums import ColorInterp
 from rasterio.errors import NotGeoreferencedWarning
 
+from ...base.files import move
 from ...raster.base import Raster
 from .blocks import BLOCK_SIZE, predictor
 from .directories import Tag, read_tags
@@ -30,7 +31,7 @@ def gdal_tags(raster: Raster, path: Path, colour_table: Sequence[Colour] = ()) -
     template.unlink(missing_ok=True)
     _write_one_pixel(raster, template, colour_table)
     if os.path.exists(f"{template}.aux.xml"):
-        os.replace(f"{template}.aux.xml", f"{path}.aux.xml")
+        move(Path(f"{template}.aux.xml"), Path(f"{path}.aux.xml"))
     return read_tags(template.read_bytes())
 
 
