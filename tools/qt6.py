@@ -33,6 +33,7 @@ QT_BASES = {
     "ScrollArea": "QScrollArea",
     "MapCanvas": "QGraphicsView",
     "Widget": "QWidget",
+    "ConfigSelect": "QWidget",
     "GroupBoxBasic": "QGroupBox",
     "Button": "QToolButton",
 }

@@ -137,7 +137,7 @@ def test_a_next_page_cannot_be_a_local_file_or_go_round(fetch, server):
 
 def test_an_id_chooses_no_path(fetch, tmp_path):
     fetch("names")
-    files = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*") if path.is_file()}
+    files = {p.relative_to(tmp_path).as_posix() for p in tmp_path.rglob("*") if p.is_file()}
     assert files == {"out/2020-06-01.tif", "out/fetch_summary.csv", "out/.fetch_covers.json"}
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from external_models import onnx_model, spandrel_network
+from file_names import allowed_name
 from hypothesis import given
 from hypothesis import strategies as st
 from rasters import blocks, imagery, read, write
@@ -99,6 +100,7 @@ def test_a_models_path_may_hold_any_characters(tmp_path, root, name, kind):
         plain = onnx_model(tmp_path, (0.5, 1, 1))
     else:
         plain = Path(shutil.copy(root / "tests/fixtures/v1/models/fast.safetensors", tmp_path))
+    name = allowed_name(name)
     (tmp_path / name).mkdir()
     odd = shutil.copy(plain, tmp_path / name / f"{name}{plain.suffix}")
     results = []

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import sys
 
 import pytest
 from rasters import Recorder, imagery, write
@@ -16,6 +17,8 @@ SETTINGS = {"scale": 2, "blocks": 1, "features": "none", "steps": 40, "batch": 2
 
 @pytest.fixture
 def folder(root, tmp_path):
+    if sys.platform == "win32":
+        pytest.skip("the files are Linux's, whose seeded initial weights differ in the last bit")
     shutil.copytree(root / "tests" / "fixtures" / "v1" / "training", tmp_path, dirs_exist_ok=True)
     write(tmp_path / "scene.tif", imagery(96, 96), ("blue", "green", "red", "nir"))
     return tmp_path
