@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 
 from ...base.errors import FinescaleError, Message
-from ...base.feedback import Feedback
+from ...base.feedback import Feedback, ForwardingFeedback
 from ...base.version import version
 from ...io.geotiff.writer import write_geotiff
 from ...io.vector.features import Features, write_features
@@ -228,27 +228,8 @@ def _then_write_water(
     if job.water:
         water = mapper.water
         window = mapper.window.finer(water.grid.width // mapper.method.raster.grid.width)
-        later = _SecondHalf(feedback)
+        later = ForwardingFeedback(feedback, (0.5, 0.95))
         write_geotiff(Cropped(water, window), job.water, later, "Writing the water fraction")
-
-
-class _SecondHalf(Feedback):
-    """Reports a step's progress as the second half of a job's."""
-
-    def __init__(self, outer: Feedback) -> None:
-        self._outer = outer
-
-    def progress(self, share: float, text: str) -> None:
-        self._outer.progress(0.5 + 0.45 * share, text)
-
-    def scratch(self, folder: str) -> None:
-        self._outer.scratch(folder)
-
-    def is_cancelled(self) -> bool:
-        return self._outer.is_cancelled()
-
-    def check(self) -> None:
-        self._outer.check()
 
 
 def _metadata(raster: Raster, rule: str, job: DetectLakes) -> dict[str, str]:

@@ -12,7 +12,7 @@ import shapely
 from affine import Affine
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from lakes import LEFT, TOP, TRUE_AREA, box, geodesic, layer, read_layer, scene
+from lakes import LEFT, TOP, TRUE_AREA, box, geodesic, layer, scene
 from rasterio.features import shapes
 from rasters import UTM, Recorder, read, write
 
@@ -36,15 +36,11 @@ def water_mask(*rectangles, shape=(60, 80)):
 
 
 @pytest.fixture
-def detect(tmp_path):
+def detect(detect, tmp_path):
     def run(raster, **options):
         if isinstance(raster, np.ndarray):
             raster = scene(tmp_path / "scene.tif", raster)
-        options = {"index": "nir", "threshold": 1500, "feedback": Recorder(), **options}
-        result = finescale.detectlakes(raster, tmp_path / "lakes.gpkg", **options)
-        lakes = read_layer(result.output)
-        assert result.count == len(lakes)
-        assert list(lakes.fields["lake_id"]) == list(range(1, len(lakes) + 1))
+        lakes = detect(raster, **{"index": "nir", "threshold": 1500, **options})
         assert shapely.is_valid(lakes.geometries).all()
         return lakes.take(np.argsort(lakes.fields["area_m2"]))
 
