@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -14,12 +16,14 @@ STRIDE = 8
 """Inputs' sides must be multiples of this, and tiles join if they start at multiples of it."""
 HALO = 48
 """How far, in pixels, the result for an aligned tile depends on its surroundings."""
+HEAD_HALO = 2
+"""Results within this many pixels of the edge of a `crop` differ from those without one."""
 CONTEXT_SIZE = 3 * len(ROLES) + 3
 """The context holds each band's presence, dark level and span; then whether values are
 reflectance, whether they are 8-bit, and the logarithm of the pixel size over 10 m."""
 
 _BAND_PAIRS = ((3, 1), (4, 1), (3, 2), (0, 1), (2, 1), (4, 3))
-_FEATURES = 24
+_FEATURES = 26
 
 
 class WaterNetwork(nn.Module):
@@ -47,15 +51,26 @@ class WaterNetwork(nn.Module):
             ]
         )
         self.head = nn.Sequential(
-            nn.ReLU(True), _Residual(16, "zeros"), nn.Conv2d(16, SUBPIXELS**2 + 2, 1)
+            nn.ReLU(True),
+            _Residual(16, "zeros"),
+            _Residual(16, "zeros"),
+            nn.Conv2d(16, SUBPIXELS**2 + 2, 1),
         )
 
-    def forward(self, image: Tensor, valid: Tensor, context: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        self,
+        image: Tensor,
+        valid: Tensor,
+        context: Tensor,
+        crop: tuple[slice, slice] = (slice(None),) * 2,
+    ) -> tuple[Tensor, ...]:
         """Return logits: of water in each sub-pixel, of water in the pixel, and of cloud.
 
         `image` is (N, 5, H, W) in reflectance or like it, `valid` (N, 1, H, W) of 0 and 1, and
         `context` (N, CONTEXT_SIZE). The results are (N, 16, H, W), in the order of
-        `pixel_shuffle`, and twice (N, 1, H, W).
+        `pixel_shuffle`, and twice (N, 1, H, W). The first says where the shore lies, given that
+        there is water within a pixel; only the second says whether there is. With `crop`, the
+        costly last layers run only on those rows and columns.
         """
         present, dark, span, flags = context.split([len(ROLES)] * 3 + [3], 1)
         levels = [(torch.log(level.clamp(min=0) + 0.02) + 2.5) * present for level in (dark, span)]
@@ -73,10 +88,7 @@ class WaterNetwork(nn.Module):
             x = down(x)
         for up in self.up:
             x = functional.interpolate(up(x), scale_factor=2.0).add_(skips.pop())
-        logits = self.head(x)
-        # Sub-pixels refine their pixel's verdict, so that the two cannot drift apart.
-        subpixels, water, cloud = logits.split([SUBPIXELS**2, 1, 1], 1)
-        return subpixels + water, water, cloud
+        return tuple(self.head(x[(..., *crop)]).split([SUBPIXELS**2, 1, 1], 1))
 
 
 class _Residual(nn.Module):
@@ -92,28 +104,28 @@ class _Residual(nn.Module):
 
 
 def _features(image: Tensor, valid: Tensor, present: Tensor, dark: Tensor, span: Tensor) -> Tensor:
-    """Return (N, 24, H, W) features, which are 0 for absent bands and invalid pixels."""
-    stretched = ((image - dark) / span).clamp_(0, 8)
+    """Return (N, 26, H, W) features, which are 0 for absent bands and invalid pixels."""
+    # A lone pond can be darker than the scene's dark level, and so lie below 0.
+    stretched = (image - dark).div_(span).clamp_(-0.5, 8).mul_(present)
     absolute = image.clamp(0, 2).add_(0.01).log_().add_(2.5).mul_(present)
-    relative = (stretched + 0.04).log_().add_(1.2).mul_(present)
+    relative = stretched.clamp(min=0).add_(0.04).log_().add_(1.2).mul_(present)
     ratios = [
         (logs[:, a, None] - logs[:, b, None]).mul_(2 * present[:, a, None] * present[:, b, None])
         for logs, pairs in ((absolute, _BAND_PAIRS), (relative, _BAND_PAIRS[:3]))
         for a, b in pairs
     ]
     # The shore is sharpest in near infrared; without that, the visible bands stand in.
-    has_nir = present[:, 3:4]
-    visible = (stretched[:, :3] * present[:, :3]).sum(1, keepdim=True) / 3
-    guide = torch.lerp(visible, stretched[:, 3:4], has_nir).add_(0.04).mul_(valid)
-    local_mean = box_sum(guide, 3) / box_sum(valid, 3).clamp_(min=1) + 1e-3
-    padded = functional.pad(guide, (1, 1, 1, 1), mode="replicate")
-    neighbours = [padded[..., 1:-1, 2:], padded[..., 1:-1, :-2]]
-    neighbours += [padded[..., 2:, 1:-1], padded[..., :-2, 1:-1]]
-    roughness = torch.stack([(guide - other).abs_() for other in neighbours]).sum(0)
+    visible = stretched[:, :3].mean(1, keepdim=True)
+    sharpest = torch.lerp(visible, stretched[:, 3:4], present[:, 3:4])
+    levels = torch.cat([sharpest, stretched[:, 4:], visible], 1).mul_(valid)
+    local_mean = box_sum(levels, 3).div_(box_sum(valid, 3).clamp_(min=1))
+    contrast = (levels - local_mean).div_(local_mean.clamp_(min=0).add_(0.05)).clamp_(-1.5, 1)
+    padded = functional.pad(levels[:, :1], (1, 1, 1, 1), mode="replicate")
+    across, down = padded[..., 1:-1, :].diff(dim=3).abs_(), padded[..., 1:-1].diff(dim=2).abs_()
+    roughness = across[..., 1:] + across[..., :-1] + down[..., 1:, :] + down[..., :-1, :]
     spatial = [
-        guide.clamp(max=1.5) * 2 - 1,
-        (stretched[:, 4:].clamp(max=1.5) * 2 - 1) * present[:, 4:],
-        (guide / local_mean).clamp_(max=2).sub_(1).mul_(3),
+        levels[:, :2].clamp(max=1.5).mul_(2).sub_(1),
+        contrast.mul_(3),
         roughness.add_(0.005).log_().add_(2).mul_(0.7),
     ]
     return torch.cat([absolute, relative, *ratios, *spatial, valid], 1).mul_(valid)
@@ -122,10 +134,13 @@ def _features(image: Tensor, valid: Tensor, present: Tensor, dark: Tensor, span:
 def box_sum(image: Tensor, radius: int) -> Tensor:
     """Return the sum over the square of 2 * `radius` + 1 pixels around each pixel.
 
-    `image` and the result are (..., H, W). Pixels beyond the edges count as zero.
+    `image` and the result are (..., H, W). Pixels beyond the edges count as zero. `radius` is 1
+    or more.
     """
-    rows, columns = image.shape[-2:]
-    padded = functional.pad(image, (radius,) * 4)
-    shifts = range(2 * radius + 1)
-    tall = torch.stack([padded[..., i : i + rows, :] for i in shifts]).sum(0)
-    return torch.stack([tall[..., i : i + columns] for i in shifts]).sum(0)
+    sums = functional.pad(image, (radius,) * 4)
+    for axis in (-2, -1):
+        first, second, *rest = (
+            sums.narrow(axis, shift, image.shape[axis]) for shift in range(2 * radius + 1)
+        )
+        sums = reduce(Tensor.add_, rest, first + second)
+    return sums

@@ -47,12 +47,17 @@ def require_band(raster: Raster, role: str, number: int | None, parameter: str) 
     """Return what `find_band` does, or raise an error that asks for the job's `parameter`."""
     index = find_band(raster, role, number)
     if index is None:
-        is_open = not all(role_of(raster.bands[band]) for band in raster.data_bands)
-        sensor = ", or name the sensor as {SENSOR}" if is_open else ""
-        advice = Message(f"give its number as {{{parameter}}}{sensor}")
-        template = "The bands of {} do not say which one is {}; {}."
-        raise FinescaleError(Message(template, raster.label, role, advice))
+        raise unknown_band_error(raster, role, parameter)
     return index
+
+
+def unknown_band_error(raster: Raster, role: str, parameter: str) -> FinescaleError:
+    """Return the error for a raster with no band of `role`. It asks for the job's `parameter`."""
+    is_open = not all(role_of(raster.bands[band]) for band in raster.data_bands)
+    sensor = ", or name the sensor as {SENSOR}" if is_open else ""
+    advice = Message(f"give its number as {{{parameter}}}{sensor}")
+    template = "The bands of {} do not say which one is {}; {}."
+    return FinescaleError(Message(template, raster.label, role, advice))
 
 
 def reflectance_conversions(raster: Raster, bands: Sequence[int]) -> list[tuple[float, float]]:

@@ -40,6 +40,12 @@ def read_layer(source):
     return read_features(VectorInput.of(source))
 
 
+def iou(one, other):
+    """Return the intersection over union of the water in two layers."""
+    one, other = shapely.union_all(one.geometries), shapely.union_all(other.geometries)
+    return (one & other).area / (one | other).area
+
+
 def geodesic(features):
     """Return each polygon's area and perimeter on the ellipsoid, from pyproj's Geod."""
     geod = Geod(ellps="WGS84")

@@ -15,19 +15,21 @@ from skimage.measure import block_reduce
 from torch import Tensor
 from torch.nn import functional
 
-from ...base.errors import FinescaleError, Message
 from ...base.feedback import Feedback
-from ...networks.water import HALO, ROLES, STRIDE, SUBPIXELS, WaterNetwork, box_sum
+from ...networks.water import HALO, HEAD_HALO, ROLES, STRIDE, SUBPIXELS, WaterNetwork, box_sum
 from ...raster.base import Band, BandSubset, DerivedRaster, Raster
 from ...raster.encoding import Encoding
 from ...raster.geodesy import nominal_pixel_size_metres
 from ...raster.patch import Patch, repeat_pixels
 from ...raster.sampling import gather_valid_pixels, sample_valid_blocks
 from ...raster.windows import Window
+from ...sources.roles import unknown_band_error
+from ...sources.sensors.names import has_name
 from ..backend.batching import BatchFunction
 from ..backend.runner import Runner
 from ..catalogue import WEIGHTS
 from ..spec import ExactTiles, ModelSpec, Normalisation
+from .pan import PAN_HALO, pan_band, refine_shores
 from .radiometry import Radiometry, guess_reflectance_gain
 
 FRACTION, PROBABILITY = 0, 1
@@ -40,7 +42,9 @@ _UNKNOWN_PIXEL_METRES = 10.0
 _TILE = 512
 _FRACTION_PER_LOGIT = 0.3
 """A sub-pixel's fraction rises linearly with its logit, so that clear land has exactly none."""
-_COARSE_PIXEL_METRES, _SURE_LOGIT = 18, 2.2
+_COARSE_PIXEL_METRES, _SURE_LOGIT = 18, 3.0
+_SPECK_RADIUS, _MAX_SPECK_PIXELS = 3, 40
+"""Water is a speck if it fills no more than this many pixels of the square of this radius."""
 _CACHED_BLOCKS = 256
 _SUFFICIENT_ROLES = ({"nir"}, {"green", "swir16"}, {"blue", "green", "red"})
 
@@ -89,6 +93,7 @@ class WaterMap(DerivedRaster):
         sides = nominal_pixel_size_metres(scene)
         size = math.sqrt(math.prod(sides)) if sides else _UNKNOWN_PIXEL_METRES
         self._step = max(int(1.01 * _WORKING_PIXEL_METRES / size), 1)
+        self._pan = pan_band(scene)
         self._extent = scene.grid.window.coarser(self._step)
         self._cached_block = lru_cache(_CACHED_BLOCKS)(self._read_averaged)
 
@@ -120,7 +125,8 @@ class WaterMap(DerivedRaster):
     def description(self) -> str:
         """A phrase for the log, with the bands that are used and how their values are taken."""
         values = "reflectance" if self._is_reflectance else "numbers of unknown scale"
-        return f"the water model on {', '.join(self.roles)}, as {values}"
+        shores = ", with shores from the pan band" if self._pan else ""
+        return f"the water model on {', '.join(self.roles)}, as {values}{shores}"
 
     def read(self, window: Window, bands: Sequence[int]) -> Patch:
         """Return `FRACTION` or `PROBABILITY` or both, from 0 to 1. Each call runs the network."""
@@ -140,9 +146,10 @@ class WaterMap(DerivedRaster):
         factor = self._step * scale
         fine_factor = factor * subpixels
         # Interpolation needs one more pixel all round.
-        margin = int(SUBPIXELS % fine_factor > 0)
+        is_interpolated = SUBPIXELS % fine_factor > 0
+        margin = is_interpolated + (PAN_HALO if self._pan else 0)
         area = window.coarser(factor).buffered(margin).intersection(self._extent)
-        depth = SUBPIXELS if fine_factor > 1 else 1
+        depth = SUBPIXELS if fine_factor > 1 or self._pan else 1
         fraction = np.zeros(area.finer(depth).shape, np.float32)
         probability, seen = np.zeros(area.shape, np.float32), np.zeros(area.shape, bool)
         sides = (math.ceil(side / max(round(side / _TILE), 1)) for side in area.shape)
@@ -151,8 +158,12 @@ class WaterMap(DerivedRaster):
                 place = tile.relative_to(area)
                 fraction[place.finer(depth).slices] = results[0]
                 probability[place.slices], seen[place.slices] = results[1:]
+        if self._pan and fraction.min() < fraction.max():
+            pan = self._pan.read(area.finer(2), [0]).with_nan()[0]
+            fraction = refine_shores(fraction, np.where(repeat_pixels(seen, 2), pan, np.nan))
+            fraction *= repeat_pixels(seen, SUBPIXELS)
         if fine_factor != depth:
-            mode = "bilinear" if margin else "area"
+            mode = "bilinear" if is_interpolated else "area"
             tensor = torch.from_numpy(fraction)[None, None]
             resized = functional.interpolate(tensor, area.finer(fine_factor).shape, mode=mode)
             fraction = resized[0, 0].numpy()
@@ -213,13 +224,16 @@ def _band_roles(scene: Raster, given: Mapping[str, int]) -> dict[str, int]:
     own = {scene.bands[i].role: i for i in reversed(scene.data_bands) if i not in given.values()}
     if len(scene.data_bands) == 1 and not given and not any(own):
         own = {"nir": scene.data_bands[0]}
+    channels = [(scene.bands[i].colorinterp, has_name(scene.bands[i])) for i in scene.data_bands]
+    if "nir" in given and channels == [("red", False), ("green", False), ("blue", False)]:
+        # Beside near infrared, a picture's channels may hold red and green, or green and blue.
+        own = {}
     if "nir08" in own:
         own.setdefault("nir", own["nir08"])
     found = own | dict(given)
     roles = {role: found[role] for role in ROLES if role in found}
     if not any(set(roles) >= needed for needed in _SUFFICIENT_ROLES):
-        text = "{} has no band that is known to be near infrared; give its number as {NIR}."
-        raise FinescaleError(Message(text, scene.label))
+        raise unknown_band_error(scene, "nir", "NIR")
     return roles
 
 
@@ -236,16 +250,30 @@ def _predict(
     network: WaterNetwork, image: Tensor, valid: Tensor, context: Tensor, place: Window, depth: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Return the fractions, `depth` times finer, the probabilities and what is seen in `place`."""
-    crop = (..., *place.slices)
-    subpixels, water, cloud = network(image, valid, context)
+    margin = HEAD_HALO + 2 * _SPECK_RADIUS
+    around = place.buffered(margin).intersection(Window(0, 0, *image.shape[2:]))
+    subpixels, water, cloud = network(image, valid, context, around.slices)
+    valid, crop = valid[(..., *around.slices)], (..., *place.relative_to(around).slices)
     # A cloud is wider than a bright roof, and has no pinholes.
     seen = (valid[crop] > 0) & (box_sum(cloud.clamp(-4, 4) * valid, 2)[crop] <= 0)
-    # In fine pixels, a doubtful speck with no sure water near it is nearly always a shadow. The
-    # context ends with the logarithm of the pixel size over 10 m.
-    is_fine = context[:, -1, None, None, None] < math.log(_COARSE_PIXEL_METRES / 10)
-    near_water = box_sum((water > _SURE_LOGIT * is_fine) * valid, 3)[crop] > 0
     fractions = (subpixels[crop] * _FRACTION_PER_LOGIT).add_(0.5).clamp_(0, 1)
-    fractions, probability = fractions.mul_(seen & near_water), water[crop].sigmoid() * seen
+    fractions.mul_(seen & _near_water(water, valid, context)[crop])
+    probability = water[crop].sigmoid() * seen
     if depth == 1:
         return fractions.mean(1, keepdim=True), probability, seen
     return functional.pixel_shuffle(fractions, SUBPIXELS), probability, seen
+
+
+def _near_water(logits: Tensor, valid: Tensor, context: Tensor) -> Tensor:
+    """Return which pixels hold water or lie beside such, from (N, 1, H, W) logits of water.
+
+    In fine pixels or a lone band, a doubtful speck is nearly always a shadow or dark ground. There
+    it counts only near sure water.
+    """
+    is_wet = (logits > 0) * valid
+    # The context starts with each band's presence, and ends with the log of the pixel size.
+    is_coarse = context[:, -1] >= math.log(_COARSE_PIXEL_METRES / 10)
+    keeps_specks = is_coarse & (context[:, : len(ROLES)].sum(1) > 1)
+    is_sure = (logits > _SURE_LOGIT) | (box_sum(is_wet, _SPECK_RADIUS) > _MAX_SPECK_PIXELS)
+    is_near_sure = box_sum(is_sure * valid, _SPECK_RADIUS) > 0
+    return (box_sum(is_wet, 1) > 0) & (is_near_sure | keeps_specks[:, None, None, None])

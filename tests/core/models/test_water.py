@@ -1,6 +1,9 @@
 """The shipped water model, as a raster over a scene."""
 
+import re
+
 import numpy as np
+import products
 import pytest
 from affine import Affine
 from rasters import SAMPLE, UTM, block_means, blocks, read, write
@@ -8,6 +11,7 @@ from rasters import SAMPLE, UTM, block_means, blocks, read, write
 from finescale.core.base.errors import FinescaleError
 from finescale.core.base.feedback import Feedback
 from finescale.core.jobs.values import RasterInput
+from finescale.core.models.water.pan import refine_shores
 from finescale.core.models.water.radiometry import guess_reflectance_gain
 from finescale.core.models.water.raster import FRACTION, PROBABILITY, WaterMap
 from finescale.core.raster.windows import Window
@@ -112,9 +116,59 @@ def test_a_tiny_raster_is_mapped(tmp_path, shape):
     assert fraction(write(tmp_path / "tiny.tif", pixels, NAMES), scale=3).size == 9 * pixels[0].size
 
 
+def disc(row, column):
+    rows, columns = np.mgrid[:96, :96]
+    return np.float32(np.clip(0.5 + (11 - np.hypot(rows - row, columns - column)) / 3, 0, 1))
+
+
+@pytest.mark.parametrize("contrast", [-3000, 0.05])
+def test_a_pan_band_moves_a_shore_towards_the_truth(contrast):
+    true, estimate = disc(47, 50), disc(48, 48.5)
+    noise = np.random.default_rng(0).normal(3, 0.05, (48, 48))
+    pan = np.float32(contrast * (block_means(true[None], 2)[0] + noise))
+    refined = refine_shores(estimate, pan)
+    assert np.sum((refined > 0.5) != (true > 0.5)) < 0.7 * np.sum((estimate > 0.5) != (true > 0.5))
+    assert not refined[:30].any()
+
+
+@pytest.mark.parametrize("value", [0, 700, np.nan])
+def test_a_pan_band_that_shows_nothing_moves_no_shore(value):
+    refined = refine_shores(disc(48, 48), np.full((48, 48), value, np.float32))
+    np.testing.assert_allclose(refined, disc(48, 48), atol=0.01)
+
+
+def test_a_landsat_product_gives_its_pan_band_and_windows_still_join(tmp_path):
+    def write_band(path, pixels, metres):
+        write(path, pixels, **at(metres))
+
+    mtl = products.landsat(tmp_path, write_band, 7, "ETM", collection=1, level=1)
+    without = fraction(mtl)
+    # In pan, the lakes reach half a pixel further east.
+    wet = blocks(products.WATER[None], 2)
+    pan = mtl.with_name(mtl.name.replace("MTL.txt", "B8.TIF"))
+    write_band(pan, np.uint8(np.where(wet | np.roll(wet, 1, 2), 20, 90)), 15)
+    text = re.sub(r"(.*_BAND_)1( = .*\n)", r"\g<0>\g<1>8\2", mtl.read_text())
+    mtl.write_text(re.sub(r"(BAND_8 = .*)B1", r"\1B8", text))
+    with opened(mtl) as scene:
+        water = WaterMap(scene, "cpu")
+        whole = water.read(water.grid.window, [FRACTION])
+        for window in water.grid.window.tiles(22, 29):
+            part = water.read(window, [FRACTION])
+            np.testing.assert_allclose(part.values, whole.crop(window).values, atol=1e-3)
+    assert "pan band" in water.description
+    assert np.all(whole.values[0, 35:43, 16] > without[35:43, 16] + 0.05)
+
+
+def test_a_picture_whose_near_infrared_is_given_has_no_other_known_band(tmp_path):
+    picture = np.uint8(np.minimum(PIXELS[[3, 2, 1]] / 16, 255))
+    with opened(write(tmp_path / "a.tif", picture, photometric="RGB")) as scene:
+        assert WaterMap(scene, "cpu", roles={"nir": 0}).roles == {"nir": 0}
+        assert WaterMap(scene, "cpu", roles={"nir": 0, "green": 2}).roles == {"green": 2, "nir": 0}
+
+
 def test_unknown_bands_are_asked_for(tmp_path):
     path = write(tmp_path / "scene.tif", PIXELS[2:])
-    with pytest.raises(FinescaleError, match="near infrared"):
+    with pytest.raises(FinescaleError, match="which one is nir"):
         fraction(path)
     assert (fraction(path, roles={"nir": 1}) > 0.5)[WATER].mean() > 0.85
 

@@ -33,5 +33,7 @@ def test_crops_are_finite_and_train_a_network_that_resumes(tmp_path):
 def test_nothing_that_is_kept_for_measuring_is_learned_from(data):
     files = [path.as_posix() for source in SOURCES for path in data.glob(source.pattern)]
     kept = ("/chips/", "/eval/", "skane", "madrid", "tevere", "clouds_landsat7")
+    potholes = [source for source in SOURCES if "potholes" in source.pattern]
+    assert [source.columns for source in potholes] == [(0, 300)]
     assert len(files) > len(SOURCES)
     assert not [file for file in files if any(word in file for word in kept)]

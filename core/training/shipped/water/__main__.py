@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -12,8 +13,8 @@ from safetensors.torch import save_file
 from ....base.process import keep_freed_memory
 from ....models.water.raster import WEIGHTS_FILE
 from .fit import fit, reliability
-from .imagery import SOURCES, read_credits, read_source, read_water_spectra
-from .synthesis import Synthesiser
+from .imagery import SOURCES, Source, read_credits, read_source, read_water_spectra
+from .synthesis import Crop, Synthesiser
 
 
 def main() -> None:
@@ -21,7 +22,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the data folder, with its MANIFEST.csv")
     parser.add_argument("--checkpoint", type=Path, required=True, help="a run resumes from here")
-    parser.add_argument("--steps", type=int, default=6250)
+    parser.add_argument("--steps", type=int, default=4300, help="at a constant learning rate")
+    parser.add_argument("--falling-steps", type=int, default=3200, help="then, at a falling one")
     parser.add_argument("--seed", type=int, default=0, help="change it when resuming")
     parser.add_argument("--output", type=Path, default=WEIGHTS_FILE)
     options = parser.parse_args()
@@ -30,15 +32,23 @@ def main() -> None:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
 
-    def synthesiser(validation: bool) -> Synthesiser:
-        images = [read_source(options.folder, s) for s in SOURCES if s.validation == validation]
-        return Synthesiser(images, read_water_spectra(options.folder), options.seed)
+    images = {source: read_source(options.folder, source) for source in SOURCES}
+    spectra = read_water_spectra(options.folder)
 
-    network = fit(synthesiser(validation=False).crop, options.steps, options.checkpoint)
-    metadata = {"credits": read_credits(options.folder), "training": f"{options.steps} steps"}
+    def crops(sources: list[Source], seed: int) -> Callable[[], Crop]:
+        return Synthesiser([images[source] for source in sources], spectra, seed).crop
+
+    training = [source for source in SOURCES if not source.validation]
+    usual = [source for source in training if not source.is_hard]
+    steps = options.steps + options.falling_steps
+    fit(crops(usual, options.seed), options.steps, options.checkpoint)
+    network = fit(
+        crops(training, options.seed + 1), steps, options.checkpoint, options.falling_steps
+    )
+    metadata = {"credits": read_credits(options.folder), "training": f"{steps} steps"}
     save_file(network.state_dict(), options.output, metadata)
-    held_out = synthesiser(validation=True)
-    for probability, share in reliability(network, [held_out.crop() for _ in range(600)]):
+    held_out = crops([source for source in SOURCES if source.validation], options.seed)
+    for probability, share in reliability(network, [held_out() for _ in range(600)]):
         logging.info("probability %.3f: %.3f hold water", probability, share)
 
 

@@ -21,12 +21,13 @@ from skimage.measure import block_reduce
 from skimage.morphology import opening
 
 from ....networks.water import ROLES
+from ....superres.degradation import blur_sigma
 
 Floats = NDArray[Any]
 
 SPECTRA = "water/lake_superior_spectra.csv"
-AERIAL_GAMMA = np.array([1.6, 1.6, 1.6, 1.3, 1.3], np.float32)[:, None]
-AERIAL_WHITE = np.array([0.27, 0.3, 0.33, 0.55, 0.55], np.float32)[:, None]
+AERIAL_GAMMA = np.array([1.6, 1.6, 1.6, 1, 1], np.float32)[:, None]
+AERIAL_WHITE = np.array([0.27, 0.3, 0.33, 0.48, 0.48], np.float32)[:, None]
 """8-bit aerial values are roughly 255 * (reflectance / white) ** (1 / gamma), band by band."""
 
 _NAMES = {"B2": "blue", "B3": "green", "B4": "red", "B8": "nir", "B11": "swir16", "swir1": "swir16"}
@@ -57,12 +58,19 @@ class Source:
     dry_from_row: int | None = None
     """From this row on, whatever is dark is shadow."""
     midway: bool = False
-    """Whether water is all that is nearer the darkest than the median in near infrared."""
+    """Whether water is all that is nearer the darkest than the usual land in near infrared."""
+    pond_contrast: float = 0
+    """A spot whose infrared is under this share of its surroundings' may be a pond, and is not
+    labelled as land."""
+    is_silty: bool = False
+    """Whether water is also whatever is far darker in short-wave infrared than in green."""
     skip: tuple[str, ...] = ()
     """Patterns of names to leave out."""
     mosaic: bool = False
     """Whether its small files are laid side by side, so that coarse crops fit."""
     validation: bool = False
+    is_hard: bool = False
+    """Whether it is a hard case, which joins the others only while the learning rate falls."""
 
 
 _ICE = ("*2018020[45]T*", "*2018022[38]T*", "*20180419T*")
@@ -70,48 +78,87 @@ _WET_NAIP = ("*long_beach_2020_47*", "*springs_2020_97*", "*springs_2020_65*", "
 _LEVEL_1: dict[str, Any] = {"values": "top", "gain": 2.3e-5, "offset": -0.115}
 SOURCES = (
     Source("series/bracciano/*.tif", 10, 15, values="top"),
-    Source("series/bracciano/2020-06-27.tif", 10, 3, values="top"),  # streaks of glint
+    Source("series/bracciano/2020-06-27.tif", 10, 4, values="top"),  # streaks of glint
     Source("series/bracciano/2021-07-12.tif", 10, 1, values="top"),  # even glint
     Source("water/clouds_landsat5.tif", 30, 6, values="top"),
     Source("water/coast_sentinel2.tif", 10, 3, 0.07, 0.14, "top"),
-    Source("bands/train/bigearthnet/*.tif", 10, 12, 0.045, 0.08, skip=_ICE, mosaic=True),
+    Source(
+        "bands/train/bigearthnet/*.tif",
+        10,
+        16,
+        0.045,
+        0.08,
+        pond_contrast=0.35,
+        skip=_ICE,
+        mosaic=True,
+    ),
     Source("bands/train/bigearthnet/2018020[45]T*.tif", 10, 1, -1, 0.25),
     Source("bands/train/bigearthnet/2018022[38]T*.tif", 10, 1, -1, 0.25),
-    Source("bands/train/sentinel2_hudson_bay.tif", 10, 5),
-    Source("bands/train/sentinel2_hudson_bay.tif", 10, 12, columns=(0, 80)),  # a river in shadow
     Source("bands/train/sentinel2_brazil.tif", 10, 1.5, 0.06, 0.2),
     Source("bands/train/sentinel2_denmark.tif", 10, 1.5),
-    Source("train/landsat7_gewata_ethiopia.tif", 30, 5, -1, 0.13),
-    Source("train/landsat8_madre_de_dios_peru.tif", 30, 1, 0.12, 0.36),
+    Source("train/landsat7_gewata_ethiopia.tif", 30, 7, -1, 0.13),
+    Source(
+        "train/landsat8_madre_de_dios_peru.tif",
+        30,
+        1.5,
+        0.12,
+        0.3,
+        pond_contrast=0.75,
+        is_silty=True,
+    ),
     Source("train/landsat8_zion_utah.tif", 30, 7, 0.03, 0.07, dry_from_row=350, **_LEVEL_1),
     Source("train/sentinel2_chiemsee*.tif", 60, 2, 0.03, 0.1, offset=-0.1, rows=(0, 380)),
-    Source("train/sentinel2_odisha_india.tif", 10, 2, 0.09, 0.18, offset=-0.1),
+    Source(
+        "train/sentinel2_odisha_india.tif",
+        10,
+        4,
+        0.11,
+        0.17,
+        offset=-0.1,
+        rows=(0, 660),
+        pond_contrast=0.7,
+    ),
     Source("train/sentinel2_trombetas_brazil.tif", 10, 2, 0.04, 0.14, offset=-0.1),
     Source("train/sentinel2_vega_baja_spain.tif", 10, 4, 0.06, 0.13, "top"),
-    Source("train/sentinel2_virginia_shore_10m.tif", 10, 6, 0.05, 0.12, "top"),
+    Source("train/sentinel2_virginia_shore_10m.tif", 10, 7, 0.06, 0.12, "top", pond_contrast=0.45),
     Source("train/sentinel2_karelia_finland.tif", 10, 0.5, 0.03, 0.08),
+    Source("train/sentinel2_jutland_denmark.tif", 10, 0.5, -1, 0.1),
     Source("train/sentinel2_portugal.tif", 10, 0.5, -1, 0.04),
     Source("lakes/sentinel2_lataseno_lapland.tif", 10, 1, 0.04, 0.13),
     Source(
         "lakes/landsat7_raleigh_nc.tif",
         *(28.5, 5, 0.07, 0.16, "top", (0.0018, 0.0019, 0.0017, 0.004, 0.0024), -0.025),
+        pond_contrast=0.72,
+        is_silty=True,
     ),
     Source("pairs/baviaanskloof/landsat8_30m.tif", 30, 4, gain=0.0014),
-    Source("pairs/gulf_coast/landsat8_ms_30m.tif", 30, 2, 0.12, 0.22, rows=(170, None), **_LEVEL_1),
+    Source(
+        "pairs/gulf_coast/landsat8_ms_30m.tif",
+        30,
+        2,
+        0.12,
+        0.22,
+        rows=(170, None),
+        pond_contrast=0.7,
+        **_LEVEL_1,
+    ),
     Source(
         "lakes/naip_prairie_potholes*.tif",
         5,
-        16,
+        17,
         values="aerial",
         rows=(0, 720),
         columns=(0, 300),
         midway=True,
-        mosaic=True,
     ),
     Source("train/naip_*_20??_*.tif", 0.6, 11, values="aerial", skip=_WET_NAIP, mosaic=True),
-    Source("train/naip_milwaukee_airport.tif", 0.6, 3.5, values="aerial"),
+    Source("train/naip_milwaukee_airport.tif", 0.6, 1.5, values="aerial"),
     Source("train/naip_shenandoah_virginia_2m.tif", 2, 1, values="aerial"),
     Source("train/naip_rio_grande_albuquerque_2m.tif", 2, 1, 0.1, 0.16, "aerial"),
+    Source("bands/train/sentinel2_hudson_bay.tif", 10, 2, is_hard=True),  # forest beside snow
+    Source("bands/train/sentinel2_hudson_bay.tif", 10, 4, columns=(0, 80), is_hard=True),
+    Source("series/bracciano/2020-06-27.tif", 10, 3, values="top", is_hard=True),
+    Source("water/clouds_landsat5.tif", 30, 2, values="top", is_hard=True),
     Source("lakes/landsat_suwalki_poland.tif", 30, 3, 0.07, 0.2, gain=1, validation=True),
     Source("pairs/elkton/landsat8_ms_30m.tif", 30, 2, 0.1, 0.25, validation=True, **_LEVEL_1),
     Source(
@@ -126,6 +173,17 @@ SOURCES = (
     ),
     Source("train/sentinel2_spyndex_sample.tif", 10, 1, -1, 0.08, validation=True),
     Source("lakes/sentinel2_bykovsky_siberia.tif", 10, 1, 0.04, 0.1, "top", validation=True),
+    Source(
+        "train/sentinel2_odisha_india.tif",
+        10,
+        1,
+        0.11,
+        0.17,
+        offset=-0.1,
+        rows=(660, None),
+        pond_contrast=0.7,
+        validation=True,
+    ),
     Source("train/naip_chicago_2m.tif", 2, 1, values="aerial", validation=True),
 )
 
@@ -142,10 +200,15 @@ class LabelledImage:
     """The share of each pixel that is water."""
     cloud: Floats
 
-    def averaged(self, factor: int) -> LabelledImage:
-        """Return it with pixels `factor` times as large, blurred as by a sensor."""
+    def shifted(self, top: int, left: int) -> LabelledImage:
+        """Return it without its first rows and columns."""
+        arrays = (array[..., top:, left:] for array in (self.reflectance, self.water, self.cloud))
+        return LabelledImage(self.source, self.pixel_size, *arrays)
+
+    def averaged(self, factor: int, mtf: float = 0.5) -> LabelledImage:
+        """Return it with pixels `factor` times as large, from a sensor with that MTF at Nyquist."""
         rows, columns = (side - side % factor for side in self.water.shape)
-        sigma = 0.42 * (factor - 1)
+        sigma = blur_sigma(mtf) * factor
         blurred = ndimage.gaussian_filter(self.reflectance, (0, sigma, sigma), truncate=2.5)
         reflectance, water, cloud = (
             block_reduce(array[..., :rows, :columns], (1, factor, factor)[-array.ndim :], np.mean)
@@ -169,6 +232,8 @@ def read_source(folder: Path, source: Source) -> list[LabelledImage]:
     ]
     if source.pixel_size < 1:
         images = [image.averaged(2) for image in images]
+    if source.midway:
+        images = [_mirrored(image) for image in images]
     return [_mosaic(images)] if source.mosaic else images
 
 
@@ -221,8 +286,11 @@ def _read_image(file: Path, source: Source) -> LabelledImage:
         cloud = np.zeros(dataset.shape, np.float32)
         infrared = reflectance[3] + np.nan_to_num(reflectance[4])
         # Opening drops single dark pixels, which are as often shadow as water.
-        water = opening(infrared < source.water_below, np.ones((2, 2), bool))
-        land = infrared > source.land_above
+        is_silt = source.is_silty & (reflectance[4] < 0.7 * reflectance[1].clip(max=0.15))
+        water = opening((infrared < source.water_below) | is_silt, np.ones((2, 2), bool))
+        land = (infrared > source.land_above) & ~is_silt
+        if source.pond_contrast:
+            land &= ~_dark_spots(reflectance[3:], source.pond_contrast)
         if source.dry_from_row is not None:
             water[source.dry_from_row :], land[source.dry_from_row :] = False, True
         if (reference := file.parent.with_name(f"{file.parent.name}_reference.gpkg")).exists():
@@ -239,7 +307,7 @@ def _read_image(file: Path, source: Source) -> LabelledImage:
             cloud[classes == 4] = np.where(reflectance[0] > 0.15, 1, np.nan)[classes == 4]
     crop = ..., slice(*source.rows), slice(*source.columns)
     if source.midway:
-        fraction = (stored[3] < np.percentile(stored[3][crop], (1, 50)).mean()).astype(np.float32)
+        fraction = (stored[3] < np.percentile(stored[3][crop], (1, 65)).mean()).astype(np.float32)
     else:
         fraction = _with_shores(reflectance[3], water, land)
     return LabelledImage(source, source.pixel_size, reflectance[crop], fraction[crop], cloud[crop])
@@ -256,6 +324,13 @@ def _surface_reflectance(stored: Floats, source: Source) -> Floats:
     return values
 
 
+def _dark_spots(bands: Floats, contrast: float) -> NDArray[np.bool_]:
+    """Return the pixels at and beside those that are dark for their surroundings in all `bands`."""
+    around = ndimage.uniform_filter(np.nan_to_num(bands), (1, 11, 11))
+    is_dark = ~(bands > contrast * around).any(axis=0)
+    return np.asarray(ndimage.binary_dilation(is_dark))
+
+
 def _with_shores(nir: Floats, water: NDArray[np.bool_], land: NDArray[np.bool_]) -> Floats:
     """Return 1 for water, 0 for land and NaN for neither, with shore pixels unmixed."""
     near = ndimage.binary_dilation(water, np.ones((3, 3), bool))
@@ -270,6 +345,15 @@ def _with_shores(nir: Floats, water: NDArray[np.bool_], land: NDArray[np.bool_])
         )
         unmixed = np.where(dry > wet + 0.04, np.clip((dry - nir) / (dry - wet), 0, 1), np.nan)
     return np.where(near & ~water, unmixed, fraction).astype(np.float32)
+
+
+def _mirrored(image: LabelledImage) -> LabelledImage:
+    """Return a narrow image beside its mirror image, so that coarse crops fit."""
+    reflectance, water, cloud = (
+        np.concatenate([array, array[..., ::-1]], axis=-1)
+        for array in (image.reflectance, image.water, image.cloud)
+    )
+    return replace(image, reflectance=reflectance, water=water, cloud=cloud)
 
 
 def _mosaic(images: list[LabelledImage]) -> LabelledImage:

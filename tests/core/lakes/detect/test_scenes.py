@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import shapely
-from lakes import box, layer, read_layer, scene
+from lakes import box, iou, layer, scene
 from rasters import Recorder, read, write
 
 import finescale
@@ -14,22 +14,8 @@ WATER[5:15, 5:15] = WATER[30:45, 50:60] = True
 
 
 @pytest.fixture
-def detect(tmp_path):
-    def run(raster, **options):
-        options = {"feedback": Recorder(), **options}
-        return read_layer(finescale.detectlakes(raster, tmp_path / "lakes.gpkg", **options).output)
-
-    return run
-
-
-@pytest.fixture
 def pixels(tmp_path):
     return read(scene(tmp_path / "source.tif", WATER))
-
-
-def iou(one, other):
-    one, other = shapely.union_all(one.geometries), shapely.union_all(other.geometries)
-    return (one & other).area / (one | other).area
 
 
 @pytest.mark.parametrize(
@@ -54,14 +40,13 @@ def test_an_awkward_file_gives_the_lakes_of_its_control(detect, data, case, opti
         detect(max(folder.glob(f"{name}*")), index=index, **options)
         for name in ("input", "control")
     )
-    if (case, index) == ("jpeg_collar", "auto"):
-        # No speck lies along the collar, but compression changes how much of a weedy pond is water.
+    # Compression moves the model's shore in a weedy pond by a few pixels.
+    reach = 20 if (case, index) == ("jpeg_collar", "auto") else 0
+    assert shapely.dwithin(shapely.union_all(control.geometries), ours.geometries, reach).all()
+    if case == "jpeg_collar":  # It also parts one lake in two.
+        assert len(ours) - len(control) in (0, 1)
         assert ours.fields["cut"].sum() == control.fields["cut"].sum()
-        assert iou(ours, control) > 0.8
-        return
-    assert shapely.intersects(shapely.union_all(control.geometries), ours.geometries).all()
-    if case == "jpeg_collar":  # Compression moves the shores, and parts one lake in two.
-        assert iou(ours, control) > 0.95
+        assert iou(ours, control) > (0.95 if index == "nir" else 0.94)
     else:
         assert (len(ours), iou(ours, control)) == (len(control), pytest.approx(1))
 

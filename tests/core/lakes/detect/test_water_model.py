@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
-from lakes import box, layer, read_layer, scene
+from lakes import box, iou, layer, read_layer, scene
 from rasters import Recorder, read, write
 
 import finescale
@@ -17,15 +17,6 @@ NAMES = ("blue", "green", "red", "nir")
 
 
 @pytest.fixture
-def detect(tmp_path):
-    def run(raster, **options):
-        options = {"feedback": Recorder(), **options}
-        return read_layer(finescale.detectlakes(raster, tmp_path / "lakes.gpkg", **options).output)
-
-    return run
-
-
-@pytest.fixture
 def marsh(sample, tmp_path):
     """150 x 150 real pixels with a few lakes."""
     return write(tmp_path / "marsh.tif", read(sample)[:, -150:, -150:], NAMES)
@@ -33,11 +24,6 @@ def marsh(sample, tmp_path):
 
 def areas(lakes):
     return sorted(lakes.fields["area_m2"])
-
-
-def iou(one, other):
-    one, other = shapely.union_all(one.geometries), shapely.union_all(other.geometries)
-    return (one & other).area / (one | other).area
 
 
 def test_the_model_is_the_default_and_a_threshold_asks_for_the_papers_method(detect, marsh):
@@ -85,7 +71,7 @@ def test_fast_gives_way_to_the_models_own_shores_and_another_model_runs_first(de
 
 def test_bands_without_roles_are_given_by_number(detect, marsh, tmp_path):
     unnamed = write(tmp_path / "unnamed.tif", read(marsh)[[3, 1]])
-    with pytest.raises(FinescaleError, match="as NIR"):
+    with pytest.raises(FinescaleError, match="as NIR, or name the sensor as SENSOR"):
         detect(unnamed)
     assert areas(detect(unnamed, nir=1, green=2)) == areas(detect(marsh, bands=[2, 4]))
     assert areas(detect(unnamed, nir=1)) == areas(detect(marsh, bands=[4]))
