@@ -1,4 +1,4 @@
-"""The water model beside NDWI, MNDWI and DSWE, on labelled chips, two series and cloudy scenes.
+"""Default `detectlakes` beside NDWI, MNDWI and DSWE, on labelled chips, series and cloudy scenes.
 
 ./dev engine python benchmarks/water.py [chips] [series] [clouds] [speed] [METHOD...]
 
@@ -12,20 +12,22 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import rasterio
+from affine import Affine
+from lakes_accuracy import Quiet
 from numpy.typing import NDArray
+from rasterio.features import rasterize
 from scipy import ndimage
 
-from finescale.core.base.feedback import Feedback
+import finescale
 from finescale.core.base.process import keep_freed_memory
-from finescale.core.jobs.values import RasterInput
-from finescale.core.models.water.raster import FRACTION, WaterMap
-from finescale.core.sources.scene import Scene, open_scene
+from finescale.core.io.vector.features import read_features
+from finescale.core.jobs.values import RasterInput, VectorInput
+from finescale.core.sources.scene import open_scene
 from finescale.core.training.shipped.water.imagery import reference_classes
 
 Mask = NDArray[np.bool_]
@@ -34,41 +36,43 @@ DATA = Path(os.environ["FINESCALE_DATA"])
 ROLES = ("blue", "green", "red", "nir", "swir16", "swir22")
 CLOUDY_DATES = {"2019-11-07"}
 EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
+CELLS = 10
+"""Outlines are rasterised this many times finer than the pixels, to find those half covered."""
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[Scene]:
-    """Open a file as a scene, with default settings."""
-    with open_scene(RasterInput(str(path)), Feedback()) as scene:
-        yield scene
-
-
-def reflectance(scene: Scene) -> NDArray[np.float32]:
+def reflectance(path: Path) -> NDArray[np.float32]:
     """Return the six bands of `ROLES`, which all these files store times 10,000."""
-    roles = [band.role for band in scene.bands]
-    return scene.read(scene.grid.window, [roles.index(role) for role in ROLES]).with_nan() / 10_000
+    with open_scene(RasterInput(str(path)), Quiet()) as scene:
+        roles = [band.role for band in scene.bands]
+        patch = scene.read(scene.grid.window, [roles.index(role) for role in ROLES])
+    return patch.with_nan() / 10_000
 
 
-def model(scene: Scene) -> Mask:
-    """Return the pixels that the shipped model finds to be at least half water."""
-    return WaterMap(scene, "cpu").read(scene.grid.window, [FRACTION]).values[0] >= 0.5
+def detectlakes(path: Path) -> Mask:
+    """Return the pixels of which half or more lies in the lakes of default `detectlakes`."""
+    with tempfile.TemporaryDirectory() as folder, rasterio.open(path) as file:
+        output = finescale.detectlakes(path, Path(folder, "lakes.gpkg"), feedback=Quiet()).output
+        lakes, (rows, columns) = read_features(VectorInput.of(output)).geometries, file.shape
+        transform = file.transform @ Affine.scale(1 / CELLS)
+    cells = rasterize(lakes, (rows * CELLS, columns * CELLS), transform=transform, dtype="uint8")
+    return cells.reshape(rows, CELLS, columns, CELLS).sum(axis=1).sum(axis=2) >= CELLS**2 / 2
 
 
-def ndwi(scene: Scene) -> Mask:
+def ndwi(path: Path) -> Mask:
     """Return where NDWI is above 0."""
-    _, green, _, nir, _, _ = reflectance(scene)
+    _, green, _, nir, _, _ = reflectance(path)
     return green > nir
 
 
-def mndwi(scene: Scene) -> Mask:
+def mndwi(path: Path) -> Mask:
     """Return where MNDWI is above 0."""
-    _, green, _, _, swir1, _ = reflectance(scene)
+    _, green, _, _, swir1, _ = reflectance(path)
     return green > swir1
 
 
-def dswe(scene: Scene) -> Mask:
+def dswe(path: Path) -> Mask:
     """Return where two or more of the five tests of USGS's DSWE pass."""
-    blue, green, red, nir, swir1, swir2 = reflectance(scene)
+    blue, green, red, nir, swir1, swir2 = reflectance(path)
     with np.errstate(invalid="ignore", divide="ignore"):
         wetness, ndvi = (green - swir1) / (green + swir1), (nir - red) / (nir + red)
     tests = [
@@ -81,19 +85,19 @@ def dswe(scene: Scene) -> Mask:
     return np.sum(tests, axis=0) >= 2
 
 
-def waterdetect(scene: Scene) -> Mask:
+def waterdetect(path: Path) -> Mask:
     """Return WaterDetect's mask, from its own environment."""
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "bands.npy")
-        np.save(file, reflectance(scene))
+        np.save(file, reflectance(path))
         script = Path(__file__).with_name("water_peer.py")
         command = [os.environ["WATERDETECT_PYTHON"], str(script), str(file)]
         subprocess.run(command, check=True, capture_output=True)
         return np.asarray(np.load(file), bool)
 
 
-METHODS: dict[str, Callable[[Scene], Mask]] = {
-    "Finescale": model,
+METHODS: dict[str, Callable[[Path], Mask]] = {
+    "Finescale": detectlakes,
     "NDWI > 0": ndwi,
     "MNDWI > 0": mndwi,
     "DSWE": dswe,
@@ -114,12 +118,11 @@ def read_labels(image: Path) -> NDArray[np.uint8]:
         return np.asarray(labels.read(1))
 
 
-def chips(method: Callable[[Scene], Mask]) -> str:
+def chips(method: Callable[[Path], Mask]) -> str:
     """Return the scores on the labelled chips. Bodies match if they touch within a pixel."""
     rows = []
     for path in sorted(DATA.glob("water/chips/*[0-9].tif")):
-        with opened(path) as scene:
-            found, true = method(scene), read_labels(path) == 1
+        found, true = method(path), read_labels(path) == 1
         sums = (found & true).sum(), (found | true).sum()
         rows.append((*sums, *touching(found, true), *touching(true, found)))
     table = np.array(rows)
@@ -129,15 +132,15 @@ def chips(method: Callable[[Scene], Mask]) -> str:
     return f"{both / either:.3f} | {np.mean(wet[:, 0] / wet[:, 1]):.3f} | {f1:.3f}"
 
 
-def series(method: Callable[[Scene], Mask]) -> str:
+def series(method: Callable[[Path], Mask]) -> str:
     """Return each place's scores. A lake is false if it lies mostly on the reference's dry land."""
     cells = []
     for place in ("tevere", "bracciano"):
         false, lost = [], []
         for path in sorted(DATA.glob(f"series/{place}/*.tif")):
-            with opened(path) as scene, rasterio.open(path) as dataset:
+            with rasterio.open(path) as dataset:
                 water, dry = reference_classes(DATA / f"series/{place}_reference.gpkg", dataset)
-                found = method(scene)
+            found = method(path)
             labels, count = ndimage.label(found, EIGHT_NEIGHBOURS)
             false.append(np.sum(ndimage.mean(dry, labels, range(1, count + 1)) > 0.5))
             if path.stem not in CLOUDY_DATES:
@@ -146,27 +149,26 @@ def series(method: Callable[[Scene], Mask]) -> str:
     return " | ".join(cells)
 
 
-def clouds(method: Callable[[Scene], Mask]) -> str:
+def clouds(method: Callable[[Path], Mask]) -> str:
     """Return the shares of each cloudy scene's classes that are called water."""
     cells = []
     for sensor in ("landsat7", "landsat5"):
         path = DATA / f"water/clouds_{sensor}.tif"
-        with opened(path) as scene:
-            found, classes = method(scene), read_labels(path)
+        found, classes = method(path), read_labels(path)
         cells += [
             f"{found[part].mean():.2%}" for part in (classes == 3, classes != 1, classes == 1)
         ]
     return " | ".join(cells)
 
 
-def speed(method: Callable[[Scene], Mask]) -> str:
+def speed(method: Callable[[Path], Mask]) -> str:
     """Return the CPU seconds for one scene, after a first run."""
-    with opened(DATA / "water/clouds_landsat7.tif") as scene:
-        if method is not waterdetect:
-            method(scene)
-        start = time.process_time() + os.times().children_user
-        method(scene)
-        return f"{time.process_time() + os.times().children_user - start:.3f}"
+    path = DATA / "water/clouds_landsat7.tif"
+    if method is not waterdetect:
+        method(path)
+    start = time.process_time() + os.times().children_user
+    method(path)
+    return f"{time.process_time() + os.times().children_user - start:.3f}"
 
 
 COLUMNS = {
