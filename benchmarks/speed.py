@@ -44,7 +44,7 @@ LARGE = {
     "radiometry": ("cube",),
     "attribution": ("cube",),
     "landcoveragreement": ("classes",),
-    "detectlakes": ("lakeland",),
+    "detectlakes": ("float", "lakeland"),
     "assesslakes": ("lakes",),
     "lakesizes": ("lakes",),
     "lakechange": ("lakeland",),
@@ -59,6 +59,7 @@ LARGE = {
 REASONS = {
     "fetchscenes": "loads the STAC client and asks a server, which outweighs one small date.",
     "detectlakes": "traces, closes and measures each lake, so its time goes by their outlines.",
+    "assesslakes": "draws five figures of 14 panels, where the floor draws one empty figure.",
     "lakechange": "maps each date, then outlines, measures and classes each lake.",
     "experiment": "starts as `train` does, reads even empty squares, and scores for a report.",
     "train": "loads PyTorch's optimisers, and gathers and scores chips: seconds beside minutes.",

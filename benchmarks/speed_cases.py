@@ -36,10 +36,15 @@ class Case(NamedTuple):
     """The rest of a `Floor`."""
 
 
+def _valid_pixels(scene: Path) -> int:
+    with rasterio.open(scene) as file:
+        return int(np.count_nonzero(file.dataset_mask()))
+
+
 def _values(scene: Path) -> int:
     """Return how many valid pixels, times bands, there are; bands go in fours."""
     with rasterio.open(scene) as file:
-        return int(np.count_nonzero(file.dataset_mask())) * -(-file.count // 4) * 4
+        return _valid_pixels(scene) * -(-file.count // 4) * 4
 
 
 def _sharpening(model: str, part: int, **more: str) -> Callable[[Inputs, str], Case]:
@@ -96,7 +101,8 @@ def _learning(job: str, **fields: Any) -> Callable[[Inputs, str], Case]:
 def detectlakes(inputs: Inputs, form: str) -> Case:
     """Return the case that maps the lakes of a scene."""
     if form != "lakeland":
-        return _of_scene("detectlakes", **_LAYER)(inputs, form)
+        case = _of_scene("detectlakes", **_LAYER)(inputs, form)
+        return case._replace(network=("water", _valid_pixels(inputs.scene(form))))
     scene = inputs.lakeland(4096, 0)
     return Case("detectlakes", {"input": scene, **SETTINGS, **_LAYER}, [scene])
 

@@ -31,7 +31,7 @@ class Floor(NamedTuple):
     reads: list[str]
     writes: list[str]
     model: str | None = None
-    """The shipped model that the job runs."""
+    """The shipped model that the job runs: fast, best or water."""
     values: float = 0
     """How many valid pixels, times bands, go through it."""
     gradients: bool = False
@@ -88,12 +88,17 @@ def run_network(floor: Floor) -> None:
     from gpu_shipped import made_up_tile
 
     from finescale.core.models.backend.devices import inference_dtype, set_torch_threads
+    from finescale.core.models.backend.precision import has_int8
     from finescale.core.models.catalogue import shipped_file
     from finescale.core.models.modelfile import read_model_file
     from finescale.core.models.normalisation import Preprocessor
+    from finescale.core.networks.architectures.fast.quantised import QuantisedFastNet
+    from finescale.core.raster.windows import Window
 
     network = read_model_file(shipped_file(floor.model, 4)).network.requires_grad_(False)
-    network.to(torch.float32 if floor.gradients else inference_dtype(torch.device("cpu")))
+    cpu = torch.device("cpu")
+    in_int8 = floor.model == "fast" and has_int8(cpu) and not floor.gradients
+    network.to(torch.float32 if floor.gradients or in_int8 else inference_dtype(cpu))
     side = 64 if floor.gradients else _TILE
     with preparing():
         tile = made_up_tile(side, 0)
@@ -101,15 +106,37 @@ def run_network(floor: Floor) -> None:
             :2
         ]
         pixels, figures = (torch.from_numpy(array)[None] for array in arrays)
+    quantised, whole = in_int8 and QuantisedFastNet(network, figures), Window(0, 0, side, side)
 
     def run(_: int) -> None:
         set_torch_threads(1)
+        if quantised:
+            quantised.parts(pixels, None, None, whole, whole)
+            return
         image = pixels.clone().requires_grad_(floor.gradients)
         change, texture = network.parts(image, figures)
         if floor.gradients:
             (change.sum() + texture.sum()).backward()
 
     with thread_map(run, range(round(floor.values / network.bands / side**2))) as runs:
+        list(runs)
+
+
+def run_water_network(floor: Floor) -> None:
+    """Run the water model's layers alone over `floor.values` pixels, with no halo, on all cores."""
+    import torch
+
+    from finescale.core.models.backend.devices import set_torch_threads
+    from finescale.core.networks.water import CONTEXT_SIZE, ROLES, WaterNetwork
+
+    network = WaterNetwork().requires_grad_(False).to(memory_format=torch.channels_last)
+    image, context = torch.rand(1, len(ROLES), _TILE, _TILE), torch.ones(1, CONTEXT_SIZE)
+
+    def run(_: int) -> None:
+        set_torch_threads(1)
+        network(image, torch.ones_like(image[:, :1]), context)
+
+    with thread_map(run, range(round(floor.values / _TILE**2))) as runs:
         list(runs)
 
 
@@ -120,7 +147,7 @@ def main(floor: Floor) -> float:
     for path in floor.reads:
         read(Path(path))
     if floor.model:
-        run_network(floor)
+        (run_water_network if floor.model == "water" else run_network)(floor)
     with tempfile.TemporaryDirectory() as folder:
         for path in map(Path, floor.writes):
             write_again(path, Path(folder, path.name))
