@@ -43,7 +43,7 @@ _TILE = 512
 _FRACTION_PER_LOGIT = 0.3
 """A sub-pixel's fraction rises linearly with its logit, so that clear land has exactly none."""
 _COARSE_PIXEL_METRES, _SURE_LOGIT = 18, 3.0
-_SPECK_RADIUS, _MAX_SPECK_PIXELS = 3, 40
+_SPECK_RADIUS, _FINE_SPECK_PIXELS, _COARSE_SPECK_PIXELS = 3, 40, 12
 """Water is a speck if it fills no more than this many pixels of the square of this radius."""
 _CACHED_BLOCKS = 256
 _SUFFICIENT_ROLES = ({"nir"}, {"green", "swir16"}, {"blue", "green", "red"})
@@ -270,10 +270,12 @@ def _near_water(logits: Tensor, valid: Tensor, context: Tensor) -> Tensor:
     In fine pixels or a lone band, a doubtful speck is nearly always a shadow or dark ground. There
     it counts only near sure water.
     """
-    is_wet = (logits > 0) * valid
     # The context starts with each band's presence, and ends with the log of the pixel size.
-    is_coarse = context[:, -1] >= math.log(_COARSE_PIXEL_METRES / 10)
-    keeps_specks = is_coarse & (context[:, : len(ROLES)].sum(1) > 1)
-    is_sure = (logits > _SURE_LOGIT) | (box_sum(is_wet, _SPECK_RADIUS) > _MAX_SPECK_PIXELS)
+    context = context[..., None, None]
+    is_coarse = context[:, -1:] >= math.log(_COARSE_PIXEL_METRES / 10)
+    is_lone = context[:, : len(ROLES)].sum(1, keepdim=True) == 1
+    is_wet = (logits > 0) * valid
+    speck_pixels = torch.where(is_coarse, _COARSE_SPECK_PIXELS, _FINE_SPECK_PIXELS)
+    is_sure = (logits > _SURE_LOGIT) | (box_sum(is_wet, _SPECK_RADIUS) > speck_pixels)
     is_near_sure = box_sum(is_sure * valid, _SPECK_RADIUS) > 0
-    return (box_sum(is_wet, 1) > 0) & (is_near_sure | keeps_specks[:, None, None, None])
+    return (box_sum(is_wet, 1) > 0) & (is_near_sure | (is_coarse & ~is_lone))

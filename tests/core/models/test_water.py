@@ -159,6 +159,13 @@ def test_a_landsat_product_gives_its_pan_band_and_windows_still_join(tmp_path):
     assert np.all(whole.values[0, 35:43, 16] > without[35:43, 16] + 0.05)
 
 
+def test_real_lakes_are_found_in_one_band_of_raw_numbers(data, tmp_path):
+    source = data / "lakes" / "landsat_suwalki_poland.tif"
+    raw = np.uint16((np.nan_to_num(read(source)[3:4], nan=0.2) + 0.2) / 2.75e-5)
+    lone, whole = fraction(write(tmp_path / "a.tif", raw, **at(30))) > 0.5, fraction(source) > 0.5
+    assert (lone & whole).sum() / (lone | whole).sum() > 0.9
+
+
 def test_a_picture_whose_near_infrared_is_given_has_no_other_known_band(tmp_path):
     picture = np.uint8(np.minimum(PIXELS[[3, 2, 1]] / 16, 255))
     with opened(write(tmp_path / "a.tif", picture, photometric="RGB")) as scene:
