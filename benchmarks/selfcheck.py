@@ -1,10 +1,11 @@
 """How well `selfcheck` predicts the true gain at the real scale.
 
-FINESCALE_DATA=... ./dev engine python benchmarks/selfcheck.py [calibrate] [measure] [sensors]
+FINESCALE_DATA=... ./dev engine python benchmarks/selfcheck.py [calibrate|guided|measure|sensors]
 
 `calibrate` fits the three constants of `selfcheck/expectation.py` on the training data; run it
-again whenever the shipped weights change. `measure` tests them on the data that is for measuring
-only. A case is an image and a truth: real finer imagery, or the scene that it was degraded from.
+again whenever the shipped weights change. `guided` does so for guided bands. `measure` tests the
+former on the data that is for measuring only. A case is an image and a truth: real finer imagery,
+or the scene that it was degraded from.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +26,7 @@ from rasterio.windows import Window
 
 import finescale
 from finescale.core.jobs.values import RasterInput
-from finescale.core.quality.selfcheck.expectation import CONFIRMED_SHARE
+from finescale.core.quality.selfcheck.expectation import CONFIRMED_SHARE, GUIDED_SHARES
 from finescale.core.sources.reader import open_raster
 
 DEGRADATIONS = {"MTF 0.3": 0.3, "block average": 1.0}
@@ -143,18 +145,21 @@ def extract(
     return output
 
 
-def checked(place: str, kind: str, low: Path | str, scale: int, true: float) -> Case:
+def checked(
+    place: str, kind: str, low: Path | str, scale: int, true: float, guide: Path | str | None = None
+) -> Case:
     """Return a case with the self-check of `low`, at default settings."""
-    run = finescale.selfcheck(low, scale=scale, feedback=Quiet())
+    run = finescale.selfcheck(low, scale=scale, guide=guide, feedback=Quiet())
     expected = run.gain_db, run.gain_low_db, run.gain_high_db
     return Case(place, kind, scale, true, *expected, run.round_trip_gain_db)
 
 
-def real_case(place: str, pair: Pair, data: Path, folder: Path) -> Case:
+def real_case(place: str, pair: Pair, data: Path, folder: Path, guide: Path | None = None) -> Case:
     """Return the case of a real pair, whose true gain is after co-registration and a fit."""
     low = extract(data / pair.coarse, folder / "low.tif", pair.bands, pair.window)
     fine = extract(data / pair.fine, folder / "fine.tif", pair.fine_bands)
-    sharp = finescale.superresolve(low, folder / "sharp.tif", scale=pair.scale, feedback=Quiet())
+    options = {"scale": pair.scale, "guide": guide, "feedback": Quiet()}
+    sharp = finescale.superresolve(low, folder / "sharp.tif", **options)
     compared = [sharp.output, low]
     if len(pair.fine_bands) < len(pair.bands):
         bands = range(1, len(pair.bands) + 1)
@@ -164,7 +169,7 @@ def real_case(place: str, pair: Pair, data: Path, folder: Path) -> Case:
         ]
     options = {"coregister": True, "fit": True, "feedback": Quiet()}
     truth = finescale.evaluate(compared[0], fine, compared[1], **options)
-    return checked(place, "real", low, pair.scale, truth.gain_db)
+    return checked(place, "real", low, pair.scale, truth.gain_db, guide)
 
 
 def simulated_case(scene: Path, scale: int, kind: str, folder: Path) -> Case:
@@ -230,6 +235,39 @@ def calibrate(data: Path, folder: Path) -> None:
     print(f"\nConfirmed share {share:.2f}; margins {below:.2f} dB below and {above:.2f} dB above.")
 
 
+def guided_cases(data: Path, folder: Path) -> Iterator[Case]:
+    """Yield B8A guided by the visible bands against B8, and degraded bands with degraded guides."""
+    stacks = [path.relative_to(data) for path in sorted(data.glob("bands/train/*.tif"))]
+    dates = [path.relative_to(data) for path in sorted(data.glob("series/tevere/*.tif"))[::3]]
+    for path in (*stacks, *dates):
+        guide = extract(data / path, folder / "guide.tif", [2, 3, 4])
+        yield real_case("B8 against B8A", sentinel2_pair(str(path)), data, folder, guide)
+    pans = [CALIBRATION_PAIRS[place] for place in ("Elkton", "Gulf coast")]
+    twenty = [Pair(str(path), [5, 6, 7, 9], str(path), [2, 3, 4, 8], 2) for path in dates[:3]]
+    others = [Pair(str(a), [2, 3, 4, 8], str(b), [2, 3, 4, 8], 3) for a, b in pairwise(dates)]
+    quiet = {"feedback": Quiet()}
+    for kind, pairs in (("pan band", pans), ("same pass", twenty), ("another date", others)):
+        for pair in pairs:
+            truth = extract(data / pair.coarse, folder / "truth.tif", pair.bands, pair.window)
+            guide: Path | str = extract(data / pair.fine, folder / "fine.tif", pair.fine_bands)
+            if pair not in others:
+                guide = finescale.degrade(guide, folder / "guide.tif", 2, **quiet).output
+            low = finescale.degrade(truth, folder / "low.tif", pair.scale, **quiet).output
+            options = {"scale": pair.scale, "guide": guide, **quiet}
+            sharp = finescale.superresolve(low, folder / "sharp.tif", **options).output
+            true = finescale.evaluate(sharp, truth, low, **quiet).gain_db
+            yield checked(pair.coarse, f"Degraded, {kind}", low, pair.scale, true, guide)
+
+
+def guided(data: Path, folder: Path) -> None:
+    """Print the `GUIDED_SHARES` that fit the training data."""
+    cases = list(guided_cases(data, folder))
+    print_table(cases)
+    shares = np.array([case.true / case.expected * GUIDED_SHARES[0] for case in cases])
+    real = shares[[case.kind == "real" for case in cases]]
+    print("\nShares:", *np.round([np.median(real), *np.quantile(shares, (0.05, 0.95))], 2))
+
+
 def measure(data: Path, folder: Path) -> None:
     """Print the expected and the true gain on the data that is for measuring only."""
     cases = [real_case(place, pair, data, folder) for place, pair in HELD_OUT_PAIRS.items()]
@@ -258,6 +296,6 @@ def sensors(data: Path, folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for part in (calibrate, measure, sensors):
+        for part in (calibrate, guided, measure, sensors):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part(Path(os.environ["FINESCALE_DATA"]), Path(scratch))

@@ -29,7 +29,8 @@ CONFIRMED_SHARE = 0.41
 """The median, over real pairs of images, of the true gain over the scaled gain."""
 MARGIN_BELOW_DB, MARGIN_ABOVE_DB = 0.6, 2.4
 """From the expected gain to the ends of its range, from a scaled gain of 1 dB on; rounded up."""
-
+GUIDED_SHARES = (0.67, 0.5, 1.1)
+"""For guided bands, the expected gain and the ends of its range, as shares of the scaled gain."""
 
 _TILE, _MAX_TILES = 48, 9
 
@@ -42,18 +43,25 @@ class ExpectedGain(NamedTuple):
     high: float
 
 
-def expected_gain(round_trip_db: float, real: float, simulated: float) -> ExpectedGain:
+def expected_gain(
+    round_trip_db: float, real: float, simulated: float, guided: bool = False
+) -> ExpectedGain:
     """Return the PSNR gain over bicubic to expect at the real scale, and its range, in dB.
 
     `round_trip_db` is the gain in restoring a degraded copy of the input. `real` is the
     `relative_correction` of the input, and `simulated` that of the copy. The gain is multiplied by
-    the smaller of the two over the larger and then, unless it is a loss, by `CONFIRMED_SHARE`.
+    the smaller of the two over the larger and then, unless it is a loss, by `CONFIRMED_SHARE`. A
+    `guided` gain is several times larger, so its range is at least that of `GUIDED_SHARES`.
     """
     ratio = min(real, simulated) / max(real, simulated) if real and simulated else 0.0
     scaled = round_trip_db * ratio if math.isfinite(round_trip_db) else 0.0
     gain = min(scaled, CONFIRMED_SHARE * scaled)
     taper = min(math.sqrt(abs(scaled)), 1)
-    return ExpectedGain(gain, gain - MARGIN_BELOW_DB * taper, gain + MARGIN_ABOVE_DB * taper)
+    low, high = gain - MARGIN_BELOW_DB * taper, gain + MARGIN_ABOVE_DB * taper
+    if guided and scaled > 0:
+        gain, least, most = (scaled * share for share in GUIDED_SHARES)
+        low, high = min(least, gain - MARGIN_BELOW_DB * taper), max(most, high)
+    return ExpectedGain(gain, low, high)
 
 
 def relative_correction(source: Raster, enlarged: Sequence[Raster], feedback: Feedback) -> float:

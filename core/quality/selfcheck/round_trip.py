@@ -109,6 +109,8 @@ class RoundTrip:
         """The width in pixels of the finest real pixels, where a warp repeated them unevenly."""
         self.real = self._enlarge(own, used, self.scale, lines)
         """The real job on the finest bands; `simulated` is their round trip."""
+        self.is_guided = bool(used)
+        """Whether a guide sharpens those finest bands."""
 
     def _split(self, guides: Guides, job: Selfcheck) -> tuple[Raster, list[NativeBands]]:
         """Return the scene as `superresolve` reads it, and its bands by their native grid."""

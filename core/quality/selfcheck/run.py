@@ -72,7 +72,7 @@ def selfcheck(job: Selfcheck, feedback: Feedback) -> SelfcheckResult:
             relative_correction(run.source, run.enlarged, feedback)
             for run in (trip.real, trip.simulated)
         )
-        expected = expected_gain(round_trip, real, simulated)
+        expected = expected_gain(round_trip, real, simulated, trip.is_guided)
         if trip.repetition > 1:
             # What the round trip restored is the edges of the repeats, and not the ground.
             expected = expected._replace(gain=min(expected.gain, 0.0), low=min(expected.low, 0.0))

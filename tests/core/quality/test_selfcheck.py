@@ -151,3 +151,11 @@ def test_earth_engine_exports_need_no_parameter(data, place):
     for path in sorted(data.glob(f"series/{place}/*.tif"))[::14]:
         result = finescale.selfcheck(path, feedback=Recorder())
         assert result.gain_low_db < result.gain_db < result.round_trip_gain_db, path
+
+
+def test_the_range_of_a_guided_gain_grows_with_it():
+    small, large = (expected_gain(gain, 1.0, 1.0, guided=True) for gain in (3.0, 12.0))
+    assert small.low < small.gain < small.high
+    assert large.low < large.gain < 12.0 <= large.high
+    assert large.high - large.low > 2 * (small.high - small.low)
+    assert expected_gain(-2.0, 1.0, 1.0, guided=True) == expected_gain(-2.0, 1.0, 1.0)
