@@ -26,18 +26,24 @@ from finescale.core.raster.base import BandSubset, Raster
 from finescale.core.raster.in_memory import ArrayRaster
 from finescale.core.sources.scene import open_scene
 from finescale.core.superres.degraded import Degraded
+from finescale.core.superres.guided.placement import PlacedGuide
 from finescale.core.superres.guided.registration import MTF
 from finescale.core.superres.guided.sharpened import Sharpened, SharpenedError
 from finescale.core.superres.superresolved import SuperResolved
 from finescale.core.training.guided.pairs import (
     Pair,
     by_native_grid,
+    shifted,
     wald_pair,
     with_unrelated_guide,
 )
 
 DATA, QUIET = Path(os.environ["FINESCALE_DATA"]), Quiet()
 SHIFTS = ((0.5, 0.5), (0.25, -0.7), (-1.0, 1.0))
+COLUMNS = (
+    "`fast`", "Regression", "Guided", "Misplaced", "Resampled", "Inside", "Unrelated",
+    "Covered", "Mismatch",
+)  # fmt: skip
 Image = NDArray[Any]
 
 
@@ -68,44 +74,68 @@ def with_guide(pair: Pair, values: Image) -> Pair:
     return replace(pair, guide=ArrayRaster(values, pair.guide.grid))
 
 
-def scores(pair: Pair, ratio: int, robustness: bool = True) -> Image:
-    """Return the columns of the main table, as (columns, bands)."""
+def plain_regression(coarse: ArrayRaster, guide: Image, ratio: int, sigma: float) -> Image:
+    """Return the baseline with no training, for a guide that lies on the fine grid already.
+
+    Each band's high-pass is regressed on the degraded guide's in a Gaussian window of `sigma`
+    coarse pixels, with a ridge towards the scene's fit. Three back-projections follow.
+    """
+
+    def down(image: Image) -> Image:
+        return pixels(Degraded(ArrayRaster(image.astype(np.float32)), ratio, MTF))
+
+    def up(image: Image) -> Image:
+        return ndimage.zoom(image, (1, ratio, ratio), mode="reflect", grid_mode=True)
+
+    def blurred(image: Image, size: float) -> Image:
+        return ndimage.gaussian_filter(image, size, axes=(-2, -1))
+
+    low, bands = down(guide), coarse.values
+    predictors, target = low - blurred(low, 1), bands - blurred(bands, 1)
+    squares, crossed = (predictors[:, None] * each for each in (predictors, target))
+    scene = np.linalg.solve(squares.mean((2, 3)), crossed.mean((2, 3)))
+    squares, crossed = (blurred(each, sigma).transpose(2, 3, 0, 1) for each in (squares, crossed))
+    ridge = 0.1 * np.diag(predictors.var((1, 2)))
+    gains = np.linalg.solve(squares + ridge, crossed + ridge @ scene).transpose(2, 3, 0, 1)
+    result = up(bands) + sum(up(gain) * detail for gain, detail in zip(gains, guide - up(low)))
+    for _ in range(3):
+        result += up(bands - down(result))
+    return np.asarray(result)
+
+
+def scores(pair: Pair, ratio: int, robustness: bool = True, sigma: float = 1.5) -> Image:
+    """Return the `COLUMNS` of the main table, as (columns, bands)."""
     coarse = pair.coarse(ratio)
     result = Sharpened(coarse, pair.guide, ratio, QUIET)
     truth = pair.truth.values[(..., *result.grid.window.slices)]
     bicubic, fast = (unguided(coarse, ratio, model) for model in ("bicubic", "fast"))
+    inside = np.pad(truth[:, 2:-2, 2:-2], ((0, 0), (2, 2), (2, 2)), constant_values=np.nan)
 
-    def gain(other: Pair) -> Image:
-        return decibels(pixels(Sharpened(coarse, other.guide, ratio, QUIET)), bicubic, truth)
+    def guided_by(guide: ArrayRaster) -> Image:
+        return pixels(Sharpened(coarse, guide, ratio, QUIET))
 
-    estimate = pixels(result)
-    alone, guided = decibels(fast, bicubic, truth), decibels(estimate, bicubic, truth)
-    misplaced = resampled = unrelated = guided * np.nan
+    def worst_change(images: Sequence[Image], known: Image) -> Image:
+        return min((decibels(image, estimate, known) for image in images), key=np.mean)
+
+    estimate, window = pixels(result), coarse.grid.window
+    guide = result.network_inputs(window, [0], coarse.read(window, [0])).guide
+    images = fast, plain_regression(coarse, guide, ratio, sigma), estimate
+    columns = [decibels(image, bicubic, truth) for image in images]
     if robustness:
         guide, grid = pair.guide.values, pair.guide.grid
         grids = (replace(grid, transform=grid.affine @ Affine.translation(*by)) for by in SHIFTS)
-        misplaced, resampled = (
-            min(map(gain, guides), key=np.mean) - guided
-            for guides in (
-                [replace(pair, guide=ArrayRaster(guide, other)) for other in grids],
-                [with_guide(pair, shifted(guide, shift)) for shift in SHIFTS],
-            )
-        )
-        unrelated = gain(with_unrelated_guide(pair)) - alone
+        misplaced = [guided_by(ArrayRaster(guide, other)) for other in grids]
+        resampled = [guided_by(ArrayRaster(shifted(guide, by), grid)) for by in SHIFTS]
+        columns += [worst_change(misplaced, truth), worst_change(resampled, truth)]
+        columns += [worst_change(resampled, inside)]
+        columns += [decibels(guided_by(with_unrelated_guide(pair).guide), fast, truth)]
+    else:
+        columns += [columns[0] * np.nan] * 4
     covered = np.abs(estimate - truth) <= pixels(SharpenedError(result))
     again = pixels(Degraded(ArrayRaster(estimate), ratio, MTF))
     mismatch = np.sqrt(np.nanmean(np.square(again - coarse.values), (1, 2)))
     coverage = covered.sum((1, 2)) / np.isfinite(estimate - truth).sum((1, 2))
-    relative = mismatch / np.nanstd(coarse.values, (1, 2))
-    return np.array(
-        [alone, guided, misplaced, resampled, unrelated, 100 * coverage, 100 * relative]
-    )
-
-
-def shifted(image: Image, shift: Sequence[float]) -> Image:
-    """Return (bands, rows, columns) moved by a cubic spline, with their gaps left in place."""
-    filled = np.where(np.isnan(image), np.nanmean(image, (1, 2), keepdims=True), image)
-    return np.stack([ndimage.shift(band, shift, mode="reflect") for band in filled]) + image * 0
+    return np.array([*columns, 100 * coverage, 100 * mismatch / np.nanstd(coarse.values, (1, 2))])
 
 
 def leak(pair: Pair, ratio: int, radius: int) -> tuple[float, float]:
@@ -166,7 +196,7 @@ def without_simulation(groups: dict[int, ArrayRaster]) -> dict[str, float]:
 def print_row(name: str, values: Image) -> None:
     """Print a row of the main table from (columns, bands)."""
     cells = (
-        f"{np.nanmean(row):{form}}" for row, form in zip(values, ["+.2f"] * 5 + [".0f", ".2f"])
+        f"{np.nanmean(row):{form}}" for row, form in zip(values, ["+.2f"] * 7 + [".0f", ".2f"])
     )
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
@@ -174,18 +204,20 @@ def print_row(name: str, values: Image) -> None:
 def main() -> None:
     """Print the tables."""
     skane = read_groups("bands/sentinel2_skane_sweden.tif")
-    madrid = (read_groups(f"pairs/madrid/landsat8_{name}.tif")[1] for name in ("ms_30m", "pan_15m"))
+    madrid, pan = (read_groups(f"pairs/madrid/landsat8_{n}.tif")[1] for n in ("ms_30m", "pan_15m"))
     twenty, dates = wald_pair(skane[2], skane[1], 2), other_dates()
-    print("| Case | `fast` | Guided | Misplaced | Resampled | Unrelated | Covered | Mismatch |")
-    print("|---" * 8 + "|")
+    print("| Case |", " | ".join(COLUMNS), "|")
+    print("|---" * (len(COLUMNS) + 1) + "|")
     found = scores(twenty, 2)
     print_row("Skåne, 20 m bands, x2", found)
     print_row("Skåne, SWIR alone", found[:, 4:])
     print_row("Skåne, 60 m bands, x6", scores(wald_pair(skane[6], skane[1], 6), 6))
-    print_row("Madrid, with pan, x2", scores(wald_pair(next(madrid), next(madrid), 2), 2))
-    by_date = [scores(pair, 3, index % 5 == 0) for index, (pair, _) in enumerate(dates)]
+    offset = PlacedGuide(pan, madrid.grid.finer(2), QUIET).offset
+    print_row("Madrid, with pan, x2", scores(wald_pair(madrid, pan, 2, -offset), 2))
+    print_row("Madrid, pan a quarter of a pixel off", scores(wald_pair(madrid, pan, 2), 2))
+    by_date = [scores(pair, 3, index % 5 == 0, 2.5) for index, (pair, _) in enumerate(dates)]
     print_row(f"Bracciano, {len(dates)} dates with another's guide, x3", np.hstack(by_date))
-    print("\nBy date:", *(f"{each[1].mean():+.1f}" for each in by_date))
+    print("\nBy date:", *(f"{each[2].mean():+.1f}" for each in by_date))
     print("Days between:", *(days for _, days in dates))
     print("\n| Radius of planted ponds | Leak, % | dB over `fast` there |\n|---|---|---|")
     for radius in (2, 4, 10):

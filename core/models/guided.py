@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..base.errors import FinescaleError
-from ..networks.architectures.guided.filters import Sensor
-from ..networks.architectures.guided.network import GuidedNet
+from ..networks.architectures.guided.filters import Sensor, cropped, fill
+from ..networks.architectures.guided.network import MARGIN, GuidedNet, Summary
 from ..networks.architectures.guided.regression import regress
+from ..networks.architectures.guided.trust import detail_weight, fallback_weight
 from .backend.runner import Runner
 from .catalogue import WEIGHTS
 from .modelfile import is_finescale_file, read_model_file
@@ -31,15 +32,19 @@ class GuidedModel:
         self.device = self._runner.device.type
 
     def sharpen(
-        self, sensor: Sensor, inputs: Sequence[NDArray[Any] | None], with_error: bool
-    ) -> list[NDArray[Any]]:
-        """Return a list that starts with one tile's estimate, or with its error if `with_error`.
+        self, sensor: Sensor, inputs: Sequence[NDArray[Any] | None], bands: Sequence[int],
+        with_error: bool,
+    ) -> list[tuple[NDArray[Any], NDArray[Any]]]:  # fmt: skip
+        """Return one tile's estimate and the fall-back's weight, for each of `bands` of `inputs`.
 
-        The fall-back's weight on the fine grid follows, unless it is 0 everywhere. `inputs` are the
+        With `with_error`, the error takes the estimate's place. Both are (rows, columns) on the
+        fine grid and lack the halo, but a weight that is 0 everywhere is empty. `inputs` are the
         pixels, guide, gains, summary, valid and usable of `regress` and `GuidedNet`, without a
         batch axis. Raises MemoryError if the tile is too large.
         """
-        return [out.numpy() for out in self._runner.run(self._forward, inputs, sensor, with_error)]
+        results = self._runner.run(self._forward, inputs, sensor, tuple(bands), with_error)
+        images = [result[0].numpy() for result in results]
+        return list(zip(images[::2], images[1::2]))
 
 
 def load_guided_model(model_file: str | None, device: str) -> GuidedModel:
@@ -57,10 +62,23 @@ def is_guided_file(path: str | Path) -> bool:
 
 
 def _forward(
-    network: GuidedNet, pixels: Tensor, guide: Tensor, gains: Tensor, summary: Tensor,
-    valid: Tensor | None, usable: Tensor | None, sensor: Sensor, with_error: bool,
+    network: GuidedNet, pixels: Tensor, guide: Tensor, gains: Tensor, rows: Tensor,
+    valid: Tensor | None, usable: Tensor | None, sensor: Sensor, bands: Sequence[int],
+    with_error: bool,
 ) -> list[Tensor]:  # fmt: skip
-    evidence = regress(sensor, pixels, guide, gains, usable)
-    fine, fallback, _, error = network(sensor, pixels, evidence, summary, valid, usable, with_error)
-    result = (error if with_error else fine).contiguous()
-    return [result, sensor.interpolate(fallback, fine.shape)] if fallback.any() else [result]
+    evidence, results = regress(sensor, pixels, guide, gains, usable), []
+    trusted = detail_weight(evidence, gains, Summary.of(rows).unexplained)
+    evidence.predictors.mul_(trusted)
+    evidence.detail.mul_(sensor.interpolate(trusted))
+    for band in bands:
+        own, summary = evidence.select(band), Summary.of(rows[..., band, None])
+        known = None if valid is None else valid[:, band, None]
+        fine, error = network(sensor, fill(pixels[:, band, None], known), own, summary, with_error)
+        missing = None if usable is None else (1 - usable) * (1 if known is None else known)
+        weight = cropped(fallback_weight(own.features, summary.unexplained, missing), MARGIN // 2)
+        is_needed = cropped(weight, MARGIN // 2 - 1).any()
+        results += [
+            error if with_error else fine,
+            sensor.from_cells(weight) if is_needed else weight[..., :0],
+        ]
+    return [cropped(result, MARGIN * sensor.ratio) for result in results]

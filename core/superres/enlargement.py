@@ -31,7 +31,7 @@ _TOLERANCE = 0.85
 """A guide is used as it is if its pixel size is within this factor of the result's."""
 _MAX_RATIO = 12
 """Beyond this, one guided step would take too much memory."""
-_SMALL_TILE = 128
+_SMALL_TILE = 192
 """With many threads, guided tiles are smaller than is fastest, to bound the memory."""
 
 

@@ -30,9 +30,9 @@ GUIDE_TAGS = ("FINESCALE_GUIDE", "FINESCALE_GUIDED_BANDS", "FINESCALE_GUIDED_WEI
 """On a guided result: what guided it, which of its bands, and with which weights."""
 
 _BLOCK = 256
-"""The side of the tile that is read at once, in the scene's pixels; twice that at scale 1."""
+"""The side of the tile that is read at once, in the scene's pixels; three times that at scale 1."""
 _GUIDED_BYTES = 160 << 20
-"""What a thread needs for a guided tile of 128 coarse pixels, with the allocator's slack."""
+"""What a thread needs for a guided tile of 192 coarse pixels, with the allocator's slack."""
 
 
 class StagedBands(NamedTuple):
@@ -65,7 +65,7 @@ class Staged(DerivedRaster):
     ) -> None:
         super().__init__(source)
         self.parts, self.scale = parts, scale
-        self.grid, self.block_size = source.grid.finer(scale), _BLOCK * max(scale, 2)
+        self.grid, self.block_size = source.grid.finer(scale), _BLOCK * (scale if scale > 1 else 3)
         self._part_of = {band: part for part in parts for band in part.bands}
         self._groups = [
             [part.bands[index] for index in group]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from affine import Affine
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import ndimage
 
@@ -15,19 +15,17 @@ from ...base.cache import LruCache
 from ...base.feedback import Feedback
 from ...raster.base import Raster
 from ...raster.calibrated import Calibrated
-from ...raster.gaps import FILL_DEPTH, fill_gaps
+from ...raster.gaps import FILL_DEPTH, fill_gaps, local_maximum
 from ...raster.grid import Grid
 from ...raster.overlap import PixelTransformer, overlap_window
 from ...raster.patch import Patch
 from ...raster.resampling import Warped
 from ...raster.windows import Window
 from .registration import ShiftField
+from .spectrum import Spectrum
 
-_RADIUS = 5
-"""That of the Lanczos kernel."""
 _WARP_BLOCK = 256
 _CACHE_BYTES = 64 << 20
-_MIN_SHIFT = 0.015
 _MAX_STEP = 0.03
 """In fine pixels: the most by which the shift may differ between neighbouring cells."""
 
@@ -67,8 +65,7 @@ class PlacedGuide:
         patch = self._read(present)
         if present == window:
             return patch
-        pads = (0, 0), *np.abs(np.subtract(window, present)).reshape(2, 2).T
-        return Patch(np.pad(patch.values, pads), np.pad(patch.mask, pads))
+        return Patch(*(padded(each, present, window) for each in (patch.values, patch.mask)))
 
     def read_mirrored(self, window: Window, depth: int) -> NDArray[np.float32]:
         """Return (bands, rows, columns) over `window`, with NaN where there is no guide.
@@ -79,8 +76,7 @@ class PlacedGuide:
         values = np.full((self.band_count, *window.shape), np.nan, np.float32)
         if not present.is_empty:
             extended = present.buffered(depth).intersection(window)
-            pads = (0, 0), *np.abs(np.subtract(extended, present)).reshape(2, 2).T
-            mirrored = np.pad(self._read(present).with_nan(), pads, "symmetric")
+            mirrored = padded(self._read(present).with_nan(), present, extended, "symmetric")
             values[(..., *extended.relative_to(window).slices)] = mirrored
         return values
 
@@ -102,37 +98,57 @@ class PlacedGuide:
 
 
 def read_registered(
-    guide: PlacedGuide, field: ShiftField, window: Window, level: NDArray[Any], mixing: NDArray[Any]
-) -> tuple[NDArray[np.float32], NDArray[np.bool_] | None]:
+    guide: PlacedGuide, field: ShiftField, spectra: Sequence[Spectrum], window: Window,
+    level: NDArray[Any], mixing: NDArray[Any],
+) -> tuple[NDArray[np.float32], NDArray[np.bool_] | None]:  # fmt: skip
     """Return the guide's components over a fine `window`, moved by `field`, and their validity.
 
-    The components are `mixing @ (guide - level)` as (components, rows, columns), for a `mixing` of
-    (components, guide bands) and a `level` for each guide band. The validity is (rows, columns), or
-    None if there are no gaps. The guide counts as valid for one pixel beyond its edges, so that a
-    small shift opens no gap along them.
+    `spectra` are the guide's along rows and columns, and say how to interpolate it. The components
+    are `mixing @ (guide - level)` as (components, rows, columns), for a `mixing` of (components,
+    guide bands) and a `level` for each guide band. The validity is (rows, columns), or None if
+    there are no gaps. The guide counts as valid for one pixel beyond its edges, so that a small
+    shift opens no gap along them.
     """
     slope = field.slope
     side = int(2 ** np.floor(np.log2(np.clip(_MAX_STEP / slope, 16, 1024)))) if slope else 1 << 30
     cells = cells_of(window, side)
-    shifts = np.array([field.at(np.array([cell[:2]]) + side / 2)[0] for cell in cells]).round(2)
-    outer = window.buffered(int(np.abs(shifts).max() + 0.5) + _RADIUS + 2 * FILL_DEPTH)
-    patch = guide.read(outer)
+    shifts = field.at(np.array([cell[:2] for cell in cells]) + side / 2).round(2)
+    radius = max(spectrum.radius for spectrum in spectra)
+    outer = window.buffered(int(np.abs(shifts).max() + 0.5) + radius + 2 * FILL_DEPTH)
+    present = outer.intersection(guide.window)
     out = np.zeros((len(mixing), *window.shape), np.float32)
-    if patch.is_blank:
+    if present.is_empty or (patch := guide.read(present)).is_blank:
         return out, np.zeros(window.shape, bool)
     values = np.einsum("kb,brc->krc", mixing, patch.values - level[:, None, None])
-    known = None if patch.valid is None else _fill_rims(values, np.all(patch.valid, axis=0))
+    known = None if patch.valid is None else np.all(patch.valid, axis=0)
+    if known is not None:
+        _fill_rims(values, known)
+    if present != outer:
+        values = padded(values, present, outer, "symmetric")
+        known = padded(np.ones(present.shape, bool) if known is None else known, present, outer)
+    known = None if known is None else local_maximum(known, 1)
     valid = None if known is None else np.empty(window.shape, bool)
     for cell, shift in zip(cells, shifts):
         part, whole = cell.intersection(window), np.rint(shift).astype(int)
         source = part.shifted(*whole.tolist()).relative_to(outer)
-        moved = values[(..., *source.buffered(_RADIUS).slices)]
-        for axis in (0, 1):
-            moved = _interpolated(moved, shift[axis] - whole[axis], axis + 1)
-        out[(..., *part.relative_to(window).slices)] = moved
+        moved = values[(..., *source.buffered(radius).slices)]
+        for axis, spectrum in enumerate(spectra):
+            if (taps := spectrum.taps(round(shift[axis] - whole[axis], 2))) is not None:
+                moved = ndimage.correlate1d(moved, taps, axis + 1)
+        out[(..., *part.relative_to(window).slices)] = moved[:, radius:-radius, radius:-radius]
         if valid is not None and known is not None:
             valid[part.relative_to(window).slices] = known[source.slices]
     return out, None if valid is None or valid.all() else valid
+
+
+def padded(
+    image: NDArray[Any], window: Window, outer: Window, mode: Any = "constant"
+) -> NDArray[Any]:
+    """Extend (..., rows, columns) from `window` to `outer`, which holds it, by a mode of np.pad."""
+    if window == outer:
+        return image
+    sides = np.abs(np.subtract(outer, window)).reshape(2, 2).T.tolist()
+    return np.asarray(np.pad(image, [(0, 0)] * (image.ndim - 2) + sides, mode))
 
 
 def cells_of(window: Window, side: int) -> list[Window]:
@@ -140,9 +156,9 @@ def cells_of(window: Window, side: int) -> list[Window]:
     return window.coarser(side).finer(side).tiles(side)
 
 
-def _fill_rims(values: NDArray[Any], valid: Any) -> NDArray[np.bool_]:
-    """Fill the rims of the gaps in place, and return where pixels are valid or next to such."""
-    rims = ndimage.maximum_filter(valid, 2 * FILL_DEPTH + 1)
+def _fill_rims(values: NDArray[Any], valid: Any) -> None:
+    """Fill the rims of the gaps in place, and set the rest of them to 0."""
+    rims = local_maximum(valid, FILL_DEPTH)
     reach = 2 * FILL_DEPTH
     values *= valid
     for cell in Window(0, 0, *valid.shape).tiles(64):
@@ -152,19 +168,3 @@ def _fill_rims(values: NDArray[Any], valid: Any) -> NDArray[np.bool_]:
             for known in (valid, rims):
                 filled = fill_gaps(filled, np.broadcast_to(known[outer.slices], filled.shape))
             values[(..., *cell.slices)] = filled[(..., *cell.relative_to(outer).slices)]
-    return np.asarray(ndimage.maximum_filter(valid, 3))
-
-
-def _interpolated(image: NDArray[np.float32], fraction: float, axis: int) -> NDArray[np.float32]:
-    """Return `image` sampled `fraction` of a pixel further along `axis`, less its margins."""
-    runs = sliding_window_view(image, 2 * _RADIUS + 1, axis=axis)
-    if abs(fraction) < _MIN_SHIFT:
-        return runs[..., _RADIUS]
-    distances = np.arange(-_RADIUS, _RADIUS + 1) - fraction
-    taps = np.sinc(distances) * np.sinc(distances / (_RADIUS + 0.5))
-    # Tap by tap, so that the rounding is the same wherever the window starts.
-    total = np.zeros(runs.shape[:-1], np.float32)
-    for band, out in zip(runs, total):
-        for index, tap in enumerate((taps / taps.sum()).tolist()):
-            out += band[..., index] * tap
-    return total

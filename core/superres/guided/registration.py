@@ -13,7 +13,7 @@ from ...raster.windows import Window
 from ..degradation import blur_sigma
 
 MTF = 0.3
-"""The sharpness that is assumed of the coarse sensor, as in `degrade`."""
+"""The sharpness that is assumed of the coarse sensor, as in `degrade`, unless it is far off."""
 SEARCH_RADIUS = 4
 """The largest shift that is found, in coarse pixels."""
 MARGIN = SEARCH_RADIUS + 3
@@ -26,8 +26,11 @@ _BLOCK_NOISE = 0.04
 """In fine pixels: the error of a block's shift that its residuals do not show, as from shadows."""
 _MIN_VARIATION = 0.05
 _OFFSET_LIMITS = np.array([1, 1, 0.3, 0.3])
-_BAND_PRIOR = 50.0
+_BAND_PRIOR = np.diag([600.0, 600.0, 200.0, 200.0])
 """The precision of the prior that a band lies where the others do, as sharp as the guide."""
+_MIN_VARIANCE = 0.35
+_USUAL_BLUR = -0.05
+"""In fine pixels squared: a guide's own blur makes it this much softer than the bands."""
 
 
 class Block(NamedTuple):
@@ -48,6 +51,10 @@ class Match(NamedTuple):
     """Where the guide shows a pixel's ground, less where that pixel is."""
     variance: float
     """The squared standard error of `shift`."""
+    blur: NDArray[np.float64]
+    """The variance to add to that of a sensor with the usual `MTF`, for the best fit."""
+    explained: float
+    """The share of its detail that the guide explains, for the band where that is largest."""
     normal: NDArray[np.float64]
     right: NDArray[np.float64]
     """Each band's normal equations for `band_offsets`, as (bands, 4, 4) and (bands, 4)."""
@@ -59,7 +66,7 @@ class ShiftField:
     Without matches it is `default`.
     """
 
-    def __init__(self, matches: Sequence[Match], default: NDArray[Any], ratio: int) -> None:
+    def __init__(self, matches: Sequence[Match], default: NDArray[Any]) -> None:
         self.mean = np.asarray(default, float)
         self._centres, self._weights, self._length = np.zeros((0, 2)), np.zeros((0, 2)), 1.0
         if not matches:
@@ -103,16 +110,26 @@ class ShiftField:
         return np.asarray(np.exp(-0.5 * squared / self._length**2))
 
 
-def match_block(block: Block, ratio: int) -> Match | None:
+def match_blocks(views: Sequence[GuideView]) -> dict[GuideView, Match]:
+    """Return the match of each block that has one. Each search starts from the last match."""
+    matches, last = {}, None
+    for view in views:
+        if match := _match(view, last):
+            matches[view] = last = match
+    return matches
+
+
+def _match(view: GuideView, earlier: Match | None) -> Match | None:
     """Return the shift at which the degraded guide best explains a block; None if none is sure.
 
-    `ratio` is the number of fine pixels across a coarse one. Cross-correlation finds the whole
-    coarse pixels. Gauss-Newton steps then refine shift and blur, with the bands regressed anew on
-    the guide's bands at each.
+    Cross-correlation finds the whole coarse pixels. Gauss-Newton steps then refine shift and blur,
+    with the bands regressed anew on the guide's bands at each.
     """
-    view = GuideView(block, ratio)
+    block, ratio = view.block, view.ratio
     target = laplacian(block.pixels)
     found = np.r_[_whole_shift(view, target) * ratio, 0, 0].astype(float)
+    if earlier and np.abs(earlier.shift - found[:2]).max() <= ratio / 2:
+        found = np.r_[earlier.shift, earlier.blur]
     for _ in range(_STEPS):
         layers = laplacian(view.with_derivatives(found[:2], found[2:]))
         usable = np.isfinite(target).all(axis=0) & np.isfinite(layers[0]).all(axis=0)
@@ -125,65 +142,93 @@ def match_block(block: Block, ratio: int) -> Match | None:
         step = (covariance @ right.sum(axis=0)).clip(-0.4 * ratio, 0.4 * ratio)
         right += normal @ np.r_[-step[:2], found[2:]]
         found += step
-        found[2:] = found[2:].clip(-0.12 * ratio**2, 0.3 * ratio**2)
+        found[2:] = found[2:].clip(-0.3 - (blur_sigma(MTF) * ratio) ** 2, 0.3 * ratio**2)
         if np.abs(found[:2]).max() > (SEARCH_RADIUS + 0.5) * ratio:
             return None
-        if np.abs(step[:2]).max() < 0.02:
+        if np.abs(step).max() < 0.03 * ratio:
             break
-    window = block.window.finer(ratio)
-    centre = np.array([window.top + window.bottom, window.left + window.right]) / 2
     # Residuals are correlated between neighbours and between bands.
     variance = float(covariance[0, 0] + covariance[1, 1]) * 2 * len(target)
-    return (
-        Match(centre, found[:2], variance, normal, right) if variance < (ratio / 6) ** 2 else None
-    )
+    if variance >= (ratio / 6) ** 2:
+        return None
+    return Match(view.centre, found[:2], variance, found[2:], explained, normal, right)
 
 
-def band_offsets(matches: Sequence[Match], count: int) -> NDArray[np.float64]:
+def excess_blur(matches: Sequence[Match]) -> NDArray[np.float64]:
+    """Return by how much the bands are softer than is usual beside the degraded guide.
+
+    It is a variance along rows and along columns, in fine pixels squared, and 0 with no matches.
+    """
+    return np.median([match.blur - _USUAL_BLUR for match in matches] or [np.zeros(2)], axis=0)
+
+
+def sensor_variance(matches: Sequence[Match], ratio: int, guide_blur: NDArray[Any]) -> float:
+    """Return the variance of the coarse sensor's Gaussian blur, in coarse pixels squared.
+
+    It is that of the usual `MTF`, unless the bands are much sharper or softer than the degraded
+    guide; for a block average it is 0 or less. `guide_blur` is the variance that resampling added
+    to the guide along each axis, in fine pixels squared.
+    """
+    usual = blur_sigma(MTF) ** 2
+    if not matches:
+        return usual
+    excess = (excess_blur(matches) + guide_blur).mean() / ratio**2
+    # A smaller difference may as well be the guide's, and changed ground makes bands look soft.
+    unexplained = 1 - np.median([match.explained for match in matches])
+    doubt = 0.15 / ratio**2 + 0.1 * usual + (0.4 * unexplained if excess > 0 else 0)
+    share = np.clip(2 * (abs(excess) / doubt - 1), 0, 1)
+    return float(usual + share * excess)
+
+
+def band_offsets(matches: Sequence[Match], count: int, known: NDArray[Any]) -> NDArray[np.float64]:
     """Return how each of `count` bands differs from the registered guide, as (4, bands).
 
     The first two rows are its own (rows, columns) shift, in fine pixels. The others are the
-    variances along those axes of the blur that would make the guide as sharp as the band.
+    variances along those axes of the blur that would make the guide as sharp as the band, less the
+    two that are `known`.
     """
-    normal = sum(
-        (match.normal for match in matches), np.tile(_BAND_PRIOR * np.eye(4), (count, 1, 1))
-    )
-    right = sum((match.right for match in matches), np.zeros((count, 4)))
-    offsets = np.linalg.solve(normal, right[..., None])[..., 0]
+    normal = sum((match.normal for match in matches), np.zeros((count, 4, 4)))
+    right = sum((match.right for match in matches), -normal @ np.r_[0, 0, known])
+    offsets = np.linalg.solve(normal + _BAND_PRIOR, right[..., None])[..., 0]
     return np.asarray(offsets.clip(-_OFFSET_LIMITS, _OFFSET_LIMITS).T)
 
 
 class GuideView:
-    """A block's guide as the coarse sensor would record it, at any shift and blur."""
+    """A block's guide as the coarse sensor would record it, at any shift and blur.
+
+    `ratio` is the number of fine pixels across a coarse one.
+    """
 
     def __init__(self, block: Block, ratio: int) -> None:
+        self.block, self.ratio = block, ratio
+        window = block.window.finer(ratio)
+        self.centre = np.array([window.top + window.bottom, window.left + window.right]) / 2
+        """The block's (row, column), in fine pixels."""
         valid = np.isfinite(block.guide).all(axis=0)
-        self._ratio, self._shape = ratio, block.window.shape
         self._gaps = None if valid.all() else (~valid).astype(np.float32)
-        level = (
-            block.guide[:, valid][:, ::7].mean(axis=1) if valid.any() else np.zeros(1, np.float32)
-        )
-        self._guide = np.where(valid, block.guide - level[:, None, None], 0)
+        level = block.guide.reshape(len(block.guide), -1)[:, np.flatnonzero(valid)[::37]]
+        self._guide = block.guide - level.mean(axis=1)[:, None, None]
+        if self._gaps is not None:
+            np.copyto(self._guide, 0, where=~valid)
 
-    def degraded(self, shift: NDArray[Any]) -> NDArray[Any]:
+    def degraded(self, shift: NDArray[Any], blur: float = 0.0) -> NDArray[Any]:
         """Return the guide, less its mean, on the coarse pixels as (guide bands, rows, columns).
 
         It is sampled `shift` (rows, columns) fine pixels further on, and is NaN where a gap is
-        within the sensor's blur.
+        within the sensor's blur. `blur` is the variance added to that, in fine pixels squared.
         """
-        down, across = (self._sensing(axis, shift[axis], 0.0) for axis in (0, 1))
+        down, across = (self._sensing(axis, shift[axis], blur) for axis in (0, 1))
         result = down @ self._guide @ across.T
         if self._gaps is not None:
-            result[:, down @ self._gaps @ across.T > 1e-3] = np.nan
+            result[:, abs(down) @ self._gaps @ abs(across).T > 1e-3] = np.nan
         return np.asarray(result)
 
     def with_derivatives(self, shift: NDArray[Any], blur: NDArray[Any]) -> NDArray[Any]:
         """Return `degraded` and its derivatives, as (5, guide bands, rows, columns).
 
-        The derivatives are by `shift` and then by `blur`, each along rows and then columns. `blur`
-        is the variance added to the sensor's blur, in fine pixels squared.
+        The derivatives are by `shift` and then by `blur`, each along rows and then columns.
         """
-        step = 0.1 * self._ratio
+        step = 0.1 * self.ratio
         matrices = []
         for axis in (0, 1):
             before, at, after = (
@@ -198,20 +243,21 @@ class GuideView:
         orders = ((0, 0), (1, 0), (0, 1), (2, 0), (0, 2))
         layers = np.stack([rows[i] @ across[j].T for i, j in orders])
         if self._gaps is not None:
-            layers[:, :, down[0] @ self._gaps @ across[0].T > 1e-3] = np.nan
+            layers[:, :, abs(down[0]) @ self._gaps @ abs(across[0]).T > 1e-3] = np.nan
         return layers
 
     def _sensing(self, axis: int, shift: float, blur: float) -> NDArray[np.float32]:
         """Return the (coarse, fine) matrix of the sensor's weights along an axis."""
-        ratio, count = self._ratio, self._shape[axis]
-        sigma = np.sqrt((blur_sigma(MTF) * ratio) ** 2 + blur)
+        ratio, count = self.ratio, self.block.window.shape[axis]
         reach = 2 * MARGIN * ratio + ratio
-        distances = np.arange(reach)[:, None] - MARGIN * ratio - np.arange(ratio) - shift
+        # A narrow Gaussian would not move smoothly, so a wider one is sharpened instead.
+        variance = (blur_sigma(MTF) * ratio) ** 2 + blur
+        wider = max(variance, _MIN_VARIANCE)
         # Each fine pixel is a box, whose own variance of 1/12 the blur must then lack.
-        spread = np.sqrt(max(sigma**2 - 1 / 12, 0.01))
-        taps = special.ndtr((distances + 0.5) / spread) - special.ndtr((distances - 0.5) / spread)
-        weights = taps.mean(axis=1)
-        weights[weights < 1e-7] = 0
+        edges = np.arange(-ratio, reach) - MARGIN * ratio - shift + 0.5
+        below, side = special.ndtr(edges / np.sqrt(wider - 1 / 12)), (variance - wider) / 2
+        weights = np.convolve(below[ratio:] - below[:-ratio], (side, 1 - 2 * side, side), "same")
+        weights[np.abs(weights) < 1e-7] = 0
         matrix = np.zeros((count, self._guide.shape[1 + axis]), np.float32)
         rows = np.arange(count)[:, None]
         matrix[rows, rows * ratio + np.arange(reach)] = weights / weights.sum()

@@ -9,22 +9,45 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from ...base.feedback import Feedback
 from ...raster.base import Raster
+from ...raster.gaps import local_maximum
 from ...raster.windows import Window
+from ..degradation import BOX_MTF, blur_sigma
 from .placement import PlacedGuide
-from .registration import MARGIN, Block, GuideView, ShiftField, band_offsets, laplacian, match_block
+from .registration import (
+    MARGIN,
+    MTF,
+    Block,
+    GuideView,
+    ShiftField,
+    band_offsets,
+    excess_blur,
+    laplacian,
+    match_blocks,
+    sensor_variance,
+)
+from .spectrum import Spectrum
 
 MAX_COMPONENTS = 4
 """The regression takes this many combinations of the guide's bands."""
 
 _BLOCKS_PER_AXIS = 5
 _MIN_SIDE = 26
-_ENOUGH_BLOCKS = 4
+_ENOUGH_BLOCKS, _MIN_MATCHES = 4, 2
+_MTFS = (0.2, 0.25, MTF, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, BOX_MTF)
+"""Those that a sensor may be found to have. A much softer one would have its noise amplified."""
 _MIN_PIXELS = 30
 _WHITENING_FLOOR = 0.1
 """As a share of the largest variance. Weaker components, which are mostly noise, stay weak."""
+_MIN_EXCESS = 0.05
+"""By how much a prediction must add to the bands' variance for the ground to count as changed."""
+_CHANGED_FIT = 0.6
+"""Changed ground is left out of the scene's fit if that cuts what is unexplained to this share."""
+_FINER_RIDGE, _MAX_CHANGE = 300.0, 0.1
+"""Finer detail is noisier, so it may change the gains by no more than this share."""
 _MAX_SPREAD = 1e4
 """Normalised values are clipped to this, so that one wild pixel cannot overflow the regression."""
 
@@ -34,6 +57,10 @@ class SceneFit:
     """How a guide lies on some coarse bands, and how it explains them over the whole scene."""
 
     field: ShiftField
+    spectra: tuple[Spectrum, ...]
+    """The guide's, along rows and along columns."""
+    mtf: float
+    """That of the coarse sensor, as in `degrade`."""
     level: NDArray[Any]
     spread: NDArray[Any]
     """Each band's typical value, and the typical size of its Laplacian."""
@@ -41,9 +68,10 @@ class SceneFit:
     mixing: NDArray[np.float32]
     """(components, guide bands): turns the guide into uncorrelated components of unit spread."""
     gains: NDArray[np.float32]
-    """(components, bands): the regression over the whole scene."""
+    """(2, components, bands): the regression of the Laplacians over the whole scene, and how it
+    changes for their own Laplacians, which are nearer to the detail that is to be added."""
     summary: NDArray[np.float32]
-    """(6, bands): the share of variance that `gains` leave, `band_offsets`, and the roughness."""
+    """(11, bands): the fields of the network's `Summary`."""
 
     @property
     def shift(self) -> tuple[float, float]:
@@ -76,30 +104,44 @@ def fit_scene(source: Raster, guide: PlacedGuide, ratio: int, feedback: Feedback
     Both come from a sample of blocks. `guide` must lie on the grid of `source` made `ratio` times
     finer.
     """
-    blocks = _sample(source, guide, ratio, feedback)
-    matches = [match for block in blocks if (match := match_block(block, ratio))]
-    field = ShiftField(matches, guide.offset, ratio)
-    pairs = []
-    for block in blocks:
-        window = block.window.finer(ratio)
-        centre = np.array([[window.top + window.bottom, window.left + window.right]]) / 2
-        degraded = GuideView(block, ratio).degraded(field.at(centre)[0])
-        pairs.append(laplacian(np.concatenate([block.pixels, degraded])))
-    count, kind = len(source.bands), source.encoding.float_type
-    if not blocks:
-        # Without a guide, the bands' spread still sets the expected error.
-        pads = (0, guide.band_count), (0, 0), (0, 0)
-        parts = (laplacian(patch.with_nan()) for patch in source.sample)
-        pairs = [np.pad(part, pads, constant_values=np.nan) for part in parts]
-    details = np.hstack([pair.reshape(len(pair), -1) for pair in pairs]).astype(float)
-    spread = _spread(details[:count])
-    mixing, gains, unexplained = _regression(details[:count] / spread[:, None], details[count:])
-    residuals = np.hstack([np.diag(1 / spread), -gains.T @ mixing])
-    summary = np.vstack([unexplained, band_offsets(matches, count), _roughness(pairs, residuals)])
+    blocks, count = _sample(source, guide, ratio, feedback), len(source.bands)
+    views = [GuideView(block, ratio) for block in blocks]
+    matched = match_blocks(views)
+    matches = list(matched.values())
+    field = ShiftField(matches, guide.offset)
+    guides, softness = [block.guide for block in blocks], -excess_blur(matches)
+    spectra = Spectrum.of(guides, 1, softness[0]), Spectrum.of(guides, 2, softness[1])
+    guide_blur = np.array([spectrum.blur for spectrum in spectra])
+    variance = sensor_variance(matches, ratio, guide_blur)
+    mtf = min(_MTFS, key=lambda each: abs(blur_sigma(each) ** 2 - variance))
+    blur = (min(variance, 0) + blur_sigma(mtf) ** 2 - blur_sigma(MTF) ** 2) * ratio**2 - guide_blur
+
+    # Without a guide, the bands' spread still sets the expected error.
+    images = [block.pixels for block in blocks] or [patch.with_nan() for patch in source.sample]
+    spread = _spread(_flattened(list(map(laplacian, images))))
+    # Where most of the guide is cloud or other ground, the rest is still of use.
+    views = list(matched) if len(matched) >= _MIN_MATCHES else views
+    shifts = field.at(np.reshape([view.centre for view in views] or [0, 0], (-1, 2)))
+    pairs = [
+        np.vstack([view.block.pixels / spread[:, None, None], view.degraded(shift, blur.mean())])
+        for view, shift in zip(views, shifts)
+    ]
+    mixing, gains, unexplained, roughness = _regressions(
+        pairs or [np.full((count + guide.band_count, 1, 1), np.nan)], count
+    )
+    rows: tuple[Any, ...] = (
+        unexplained,
+        roughness,
+        blur_sigma(mtf) ** 2,
+        *band_offsets(matches, count, blur),
+        *(spectrum.falloff for spectrum in spectra),
+        *np.square(np.sin(np.pi * shifts)).mean(axis=0) * [not each.fraction for each in spectra],
+    )
+    summary, kind = np.stack(np.broadcast_arrays(*rows)), source.encoding.float_type
     level = _level([block.pixels for block in blocks], count)
-    guide_level = _level([block.guide for block in blocks], guide.band_count)
+    guide_level = _level(guides, guide.band_count)
     return SceneFit(
-        field, level.astype(kind), spread.astype(kind),
+        field, spectra, mtf, level.astype(kind), spread.astype(kind),
         *(each.astype(np.float32) for each in (guide_level, mixing, gains, summary)),
     )  # fmt: skip
 
@@ -143,17 +185,55 @@ def _spans(start: int, end: int, side: int, count: int) -> list[tuple[int, int]]
     return [(first, first + side) for first in starts]
 
 
-def _roughness(details: Sequence[NDArray[Any]], mixing: NDArray[Any]) -> NDArray[Any]:
-    """Return how many times the Laplacian amplifies each mixture of the images' bands.
+def _flattened(images: Sequence[NDArray[Any]]) -> NDArray[np.float64]:
+    """Return the pixels of (bands, rows, columns) images as (bands, pixels)."""
+    return np.hstack([image.reshape(len(image), -1) for image in images]).astype(float)
 
-    It is about 4 for what a blurred sensor sees of the ground, and up to 5.8 for white noise.
+
+def _regressions(pairs: Sequence[NDArray[Any]], count: int) -> tuple[NDArray[Any], ...]:
+    """Return the `mixing` and `gains` of `SceneFit`, and each band's share left and roughness.
+
+    `pairs` hold `count` normalised bands and then the degraded guide, with NaN in their gaps. The
+    roughness is about 4 for what a blurred sensor sees of the ground, and up to 5.8 for noise.
     """
-    mixed = [np.tensordot(mixing, np.nan_to_num(image), 1) for image in details]
-    once, twice = (
-        _spread(np.hstack([image.reshape(len(mixing), -1) for image in images]))
-        for images in (mixed, map(laplacian, mixed))
+    once = list(map(laplacian, pairs))
+    details = _flattened(once)
+    mixing, gains, unexplained = _regression(details[:count], details[count:])
+    unchanged = [_without_changes(image, gains.T @ mixing) for image in once]
+    second = _regression(*np.split(_flattened(unchanged), [count]))
+    if second[2].mean() < _CHANGED_FIT * unexplained.mean():
+        once, details, (mixing, gains, unexplained) = unchanged, _flattened(unchanged), second
+    finer = np.nan_to_num(_flattened(list(map(laplacian, once))))
+    to_residuals = np.hstack([np.eye(count), -gains.T @ mixing])
+    left, finer_left = to_residuals @ np.nan_to_num(details), to_residuals @ finer
+    change = _finer_gains(finer_left, mixing @ finer[count:])
+    largest = _MAX_CHANGE * np.linalg.norm(gains, axis=0) + 1e-9
+    gains = np.stack([gains, change / np.maximum(np.linalg.norm(change, axis=0) / largest, 1)])
+    return mixing, gains, unexplained, (_spread(finer_left) / _spread(left)).clip(2.5, 6)
+
+
+def _without_changes(details: NDArray[Any], gains: NDArray[Any]) -> NDArray[Any]:
+    """Return the Laplacians of bands and guide with NaN where the bands lack what `gains` predict.
+
+    `gains` is (bands, guide bands), and `details` holds both in that order.
+    """
+    bands, guide = np.split(np.nan_to_num(details), [len(gains)])
+    predicted = np.tensordot(gains, guide, 1)
+    excess = ndimage.uniform_filter((predicted * (predicted - 2 * bands)).mean(axis=0), 3)
+    return np.where(local_maximum(excess, 1) > _MIN_EXCESS, np.nan, details)
+
+
+def _finer_gains(residuals: NDArray[Any], components: NDArray[Any]) -> NDArray[Any]:
+    """Return the (components, bands) gains of a ridge regression of (bands, pixels) residuals.
+
+    Both are Laplacians of Laplacians, so their typical size is about 4.
+    """
+    weight = 1 / (
+        1 + (np.square(components).mean(axis=0) + np.square(residuals).mean(axis=0)) / 128
     )
-    return np.asarray((twice / once).clip(2.5, 6))
+    weighted = components * weight
+    ridge = (_FINER_RIDGE + 0.02 * len(weight)) * np.eye(len(components))
+    return np.asarray(np.linalg.solve(weighted @ components.T + ridge, weighted @ residuals.T))
 
 
 def _level(images: Sequence[NDArray[Any]], count: int) -> NDArray[Any]:

@@ -14,7 +14,7 @@ from ...base.feedback import Feedback
 from ...jobs.superres import SHIPPED_MODELS
 from ...models.catalogue import load_model, load_uncertainty_model
 from ...models.guided import load_guided_model
-from ...networks.architectures.guided.filters import Sensor
+from ...networks.architectures.guided.filters import BLOCK, Sensor
 from ...raster.base import Band, DerivedRaster, Raster, chunked, require_imagery
 from ...raster.block_means import (
     block_limits,
@@ -24,22 +24,21 @@ from ...raster.block_means import (
 )
 from ...raster.calibrated import Calibrated
 from ...raster.encoding import HUGE, Encoding
-from ...raster.floors import band_floor
+from ...raster.floors import band_floor, is_sparse
 from ...raster.interpolation import CUBIC_RADIUS
 from ...raster.patch import Patch
 from ...raster.stack import read_in_groups
 from ...raster.windows import Window
 from ..degradation import sensor_kernel
 from ..tiling import Tiler, with_fill_of
-from .placement import PlacedGuide, read_registered
-from .registration import MTF
+from .placement import PlacedGuide, padded, read_registered
 from .scene_fit import SceneFit, fit_scene, limited
 
-_DEFAULT_TILE = 256
-_MAX_FINE_TILE = 1024
-_MIN_TILE = 16
-_MIN_SIDE = 64
+_DEFAULT_TILE = 384
+_MAX_FINE_TILE = 768
+_MIN_TILE = 48
 """On smaller tiles PyTorch switches to other kernels, which round differently."""
+_UNGUIDED_TILE = 256
 _FALLBACK_CELL = 64
 """The unguided model runs only on those squares of this many coarse pixels that need it."""
 
@@ -56,9 +55,9 @@ class NetworkInputs(NamedTuple):
 
 
 @cache
-def sensor_for(ratio: int) -> Sensor:
-    """Return the coarse sensor that is assumed, whose pixels are `ratio` fine ones across."""
-    return Sensor(ratio, sensor_kernel(ratio, MTF))
+def sensor_for(ratio: int, mtf: float) -> Sensor:
+    """Return a coarse sensor with this `mtf`, whose pixels are `ratio` fine ones across."""
+    return Sensor(ratio, sensor_kernel(ratio, mtf))
 
 
 class Sharpened(DerivedRaster):
@@ -66,8 +65,9 @@ class Sharpened(DerivedRaster):
 
     `source` holds only imagery, on its real pixels. `guide` is any raster, on any grid; it is
     registered by content. Where it is missing or does not explain the bands, the result fades to
-    that of the model `fast`. With `conserve`, each pixel's block averages back to it. The network
-    sees `tile` coarse pixels a side at once; the result depends on neither that nor the window.
+    that of the model `fast`. With `conserve`, each pixel's block averages back to it, as it always
+    does in a band that `is_sparse`. The network sees `tile` coarse pixels a side at once; the
+    result depends on neither that nor the window. A `fit` replaces the one that it would measure.
     """
 
     def __init__(
@@ -80,6 +80,7 @@ class Sharpened(DerivedRaster):
         model_file: str | None = None,
         conserve: bool = False,
         tile: int | None = None,
+        fit: SceneFit | None = None,
     ) -> None:
         super().__init__(source)
         require_imagery(source)
@@ -88,11 +89,12 @@ class Sharpened(DerivedRaster):
         self.model = load_guided_model(model_file, device)
         self.grid = source.grid.finer(ratio)
         self._feedback, self._placed = feedback, PlacedGuide(guide, self.grid, feedback)
-        self._tile = min(tile or _DEFAULT_TILE, max(_MAX_FINE_TILE // ratio, _MIN_SIDE))
-        self.block_size = _DEFAULT_TILE * min(ratio, _MAX_FINE_TILE // _DEFAULT_TILE)
+        self._tile = min(tile or _DEFAULT_TILE, max(_MAX_FINE_TILE // ratio, _MIN_TILE))
+        self.block_size = _MAX_FINE_TILE
         self._floor = cache(partial(band_floor, source))
+        self._is_sparse = cache(partial(is_sparse, source))
         self._lock = threading.Lock()
-        self._fit: SceneFit | None = None
+        self._fit = fit
         self._unguided: dict[bool, tuple[Tiler, list[list[int]]]] = {}
 
     @property
@@ -117,36 +119,40 @@ class Sharpened(DerivedRaster):
         """Return half the width of each pixel's 90 % interval, as float32 in stored units."""
         return self._by_tiles(window, bands, self._read_error_tile)
 
-    def network_inputs(self, window: Window, bands: Sequence[int], patch: Patch) -> NetworkInputs:
-        """Return a coarse `window`'s normalised pixels, registered guide, gains and masks.
+    def network_inputs(self, outer: Window, bands: Sequence[int], patch: Patch) -> NetworkInputs:
+        """Return the normalised pixels, registered guide, gains and masks of a coarse window.
 
-        `patch` must hold the source's stored values of `bands` over that window.
+        `patch` must hold the source's stored values of `bands` over the part of `outer` that lies
+        within the raster. The rest is mirrored.
         """
-        fit, ratio = self.fit, self.ratio
+        fit, ratio, window = self.fit, self.ratio, outer.intersection(self.source.grid.window)
         guide, covered = read_registered(
-            self._placed, fit.field, window.finer(ratio), fit.guide_level, fit.mixing
+            self._placed, fit.field, fit.spectra, window.finer(ratio), fit.guide_level, fit.mixing
         )
         values, valid = patch.values, None
         usable: Any = None
         if patch.valid is not None:
             values = np.where(patch.valid, values, fit.level[list(bands), None, None])
-            valid, usable = patch.valid.astype(np.float32), patch.valid.all(axis=0)
+            valid, usable = patch.valid, patch.valid.all(axis=0)
         if covered is not None:
             whole = covered.reshape(window.height, ratio, -1).all(axis=1)
             whole = whole.reshape(*window.shape, ratio).all(axis=2)
             usable = whole if usable is None else usable & whole
+
+        def mirrored(image: NDArray[Any], times: int = 1) -> NDArray[np.float32]:
+            whole = padded(image, window.finer(times), outer.finer(times), "symmetric")
+            return np.ascontiguousarray(whole, np.float32)
+
         return NetworkInputs(
-            fit.normalised(values, bands),
-            limited(guide),
-            fit.gains[:, list(bands)],
+            mirrored(fit.normalised(values, bands)),
+            mirrored(limited(guide), ratio),
+            fit.gains[..., list(bands)],
             fit.summary[:, list(bands)],
-            valid,
-            None if usable is None else usable[None].astype(np.float32),
+            None if valid is None else mirrored(valid),
+            None if usable is None else mirrored(usable[None]),
         )
 
-    def read_unguided(
-        self, window: Window, bands: Sequence[int], error: bool = False
-    ) -> NDArray[Any]:
+    def _read_unguided(self, window: Window, bands: Sequence[int], error: bool) -> NDArray[Any]:
         """Return what the model `fast` makes of `bands` over a fine `window`, without the guide.
 
         It is (bands, rows, columns) in stored units; with `error`, the expected error instead.
@@ -160,7 +166,7 @@ class Sharpened(DerivedRaster):
                 else:
                     model = load_model(SHIPPED_MODELS[0], None, self.ratio, device)
                 tiler = Tiler(
-                    source, every, model, self.ratio, self._feedback, False, _DEFAULT_TILE
+                    source, every, model, self.ratio, self._feedback, False, _UNGUIDED_TILE
                 )
                 self._unguided[error] = tiler, chunked(every, model.spec.bands)
             tiler, groups = self._unguided[error]
@@ -197,90 +203,87 @@ class Sharpened(DerivedRaster):
                 self._feedback.warn(f"Out of memory; going on with tiles of {self._tile} pixels.")
 
     def _run(
-        self, window: Window, group: list[int], with_error: bool
-    ) -> tuple[Patch, list[NDArray[Any]] | None]:
-        """Return a coarse window's pixels, and the network's results there unless none is valid."""
+        self, window: Window, group: list[int], bands: list[int], with_error: bool
+    ) -> tuple[Window, Patch, list[NDArray[Any]] | None]:
+        """Return a larger coarse window, its pixels of `bands`, and their fine ones in `window`.
+
+        The last are each band's estimate or error as floats in stored units, blended with the
+        unguided ones; or None if no pixel of `window` is valid. `bands` are some of `group`.
+        """
         self._feedback.check()
-        bounds = self.source.grid.window
-        # The network's cells are anchored at the raster's corner.
-        outer = (
-            window.coarser(2).finer(2).buffered(self.model.spec.tiling.halo).intersection(bounds)
-        )
-        while outer.height * outer.width < _MIN_SIDE**2 and outer != bounds:
-            outer = outer.buffered(8).intersection(bounds)
-        patch, inner = self.source.read(outer, group).simplified(), window.relative_to(outer)
-        coarse = patch.crop(inner).simplified()
-        if coarse.valid is not None and not coarse.valid.any():
-            return coarse, None
-        inputs = self.network_inputs(outer, group, patch)
-        results = self.model.sharpen(sensor_for(self.ratio), inputs, with_error)
-        return coarse, [result[(..., *inner.finer(self.ratio).slices)] for result in results]
+        top, left, bottom, right = window.coarser(BLOCK).finer(BLOCK)
+        tile = Window(top, left, max(bottom, top + _MIN_TILE), max(right, left + _MIN_TILE))
+        outer = tile.buffered(self.model.spec.tiling.halo)
+        present = outer.intersection(self.source.grid.window)
+        patch = self.source.read(present, group).simplified()
+        channels = [group.index(band) for band in bands]
+        chosen = patch if bands == group else patch.select(channels)
+        if not chosen.crop(window.relative_to(present)).mask.any():
+            return present, chosen, None
+        inputs, fit = self.network_inputs(outer, group, patch), self.fit
+        results = self.model.sharpen(sensor_for(self.ratio, fit.mtf), inputs, channels, with_error)
+        inner = window.relative_to(tile).finer(self.ratio).slices
+        images, weights = {}, {}
+        for band, (image, weight) in zip(bands, results):
+            images[band] = image[inner] * fit.spread[band]
+            images[band] += 0 if with_error else fit.level[band]
+            if weight.size:
+                weights[band] = weight[inner]
+        self._fall_back(images, weights, window.finer(self.ratio), with_error)
+        return present, chosen, list(images.values())
+
+    def _fall_back(
+        self, images: dict[int, NDArray[Any]], weights: dict[int, NDArray[Any]], window: Window,
+        error: bool,
+    ) -> None:  # fmt: skip
+        """Blend the unguided result, or its error, into the images of a fine `window`, in place.
+
+        Both dictionaries are by band, and a band with no weight is left as it is.
+        """
+
+        def bands_in(cell: Window) -> list[int]:
+            return [b for b in weights if weights[b][cell.relative_to(window).slices].any()]
+
+        cells = window.tiles(_FALLBACK_CELL * self.ratio)
+        needed = list(filter(bands_in, cells))
+        for cell in [window] if len(needed) > len(cells) * 0.7 else needed:
+            bands, part = bands_in(cell), cell.relative_to(window).slices
+            for band, theirs in zip(bands, self._read_unguided(cell, bands, error)):
+                ours, share = images[band][part], weights[band][part]
+                # The fill of invalid pixels may be huge or NaN; they get it back afterwards.
+                with np.errstate(over="ignore", invalid="ignore"):
+                    blend = theirs + (ours - theirs) * (1 - share)
+                np.copyto(ours, blend, where=(share > 0) & (np.abs(blend) < HUGE))
 
     def _read_tile(self, window: Window, group: list[int], bands: list[int]) -> Patch:
-        ratio, encoding, channels = self.ratio, self.encoding, [group.index(b) for b in bands]
-        # Conserving looks two pixels around, and the limits of a block one.
-        margin = CUBIC_RADIUS if self.conserve else any(self._floor(b) > -np.inf for b in bands)
+        ratio, encoding = self.ratio, self.encoding
+        conserved = [band for band in bands if self.conserve or self._is_sparse(band)]
+        margin = CUBIC_RADIUS if conserved else 0
         inner = window.buffered(margin).intersection(self.source.grid.window)
-        patch, results = self._run(inner, group, with_error=False)
-        coarse = patch.crop(window.relative_to(inner)).select(channels).simplified()
-        if results is None:
+        outer, patch, images = self._run(inner, group, bands, with_error=False)
+        coarse = patch.crop(window.relative_to(outer)).simplified()
+        if images is None:
             return coarse.repeated(ratio)
-        fine, *fallback = results if bands == group else (each[channels] for each in results)
-        estimate = fine * self.fit.spread[bands, None, None]
-        estimate += self.fit.level[bands, None, None]
-        if fallback:
-            self._fall_back(estimate, fallback[0], inner.finer(ratio), bands)
         stored = np.empty((len(bands), *window.finer(ratio).shape), encoding.dtype)
-        for channel, image, out in zip(channels, estimate, stored):
-            if self.conserve:
-                valid = patch.mask[channel]
-                conserve_block_means(image, np.where(valid, patch.values[channel], 0), valid, ratio)
+        for band, values, valid, image, out in zip(bands, patch.values, patch.mask, images, stored):
+            if band in conserved:
+                part = inner.relative_to(outer).slices
+                conserve_block_means(image, np.where(valid, values, 0)[part], valid[part], ratio)
             kept = image[window.relative_to(inner).finer(ratio).slices]
-            known = np.where(patch.mask[channel], patch.values[channel], np.inf)
-            limits = block_limits(known, self._floor(group[channel]), encoding)
-            clip_keeping_means(kept, cropped_limits(limits, window.relative_to(inner)), ratio)
+            limits = block_limits(np.where(valid, values, np.inf), self._floor(band), encoding)
+            clip_keeping_means(kept, cropped_limits(limits, window.relative_to(outer)), ratio)
             encoding.encode(kept, out, clip=False)
         return with_fill_of(coarse, stored)
 
-    def _fall_back(
-        self,
-        estimate: NDArray[Any],
-        weight: NDArray[Any],
-        window: Window,
-        bands: list[int],
-        error: bool = False,
-    ) -> None:
-        """Blend the unguided result, or its error, into `estimate` by `weight`, over `window`."""
-        cells = window.tiles(_FALLBACK_CELL * self.ratio)
-        needed = [cell for cell in cells if weight[(..., *cell.relative_to(window).slices)].any()]
-        for cell in [window] if len(needed) > len(cells) / 2 else needed:
-            ours, share = (a[(..., *cell.relative_to(window).slices)] for a in (estimate, weight))
-            channels = np.flatnonzero(share.any(axis=(1, 2))).tolist()
-            unguided = self.read_unguided(cell, [bands[channel] for channel in channels], error)
-            for channel, theirs in zip(channels, unguided):
-                # The fill of invalid pixels may be huge or NaN; they get it back afterwards.
-                with np.errstate(over="ignore", invalid="ignore"):
-                    blend = theirs + (ours[channel] - theirs) * (1 - share[channel])
-                np.copyto(ours[channel], blend, where=(share[channel] > 0) & (np.abs(blend) < HUGE))
-
     def _read_error_tile(self, window: Window, group: list[int], bands: list[int]) -> Patch:
-        patch, results = self._run(window, group, with_error=True)
-        channels = [group.index(band) for band in bands]
-        if results is None:
-            return Patch.blank(
-                np.full(len(bands), np.nan, np.float32), window.finer(self.ratio).shape
-            )
-        errors = results[0][channels] * self.fit.spread[bands, None, None].astype(np.float32)
-        for fallback in results[1:]:
-            # The network knows the error of a blend, but sees nothing where the guide is missing.
-            weight = (fallback[channels] * 4 - 3).clip(0, 1)
-            self._fall_back(errors, weight, window.finer(self.ratio), bands, error=True)
+        outer, patch, images = self._run(window, group, bands, with_error=True)
+        fill = np.full(len(bands), np.nan, np.float32)
+        if images is None:
+            return Patch.blank(fill, window.finer(self.ratio).shape)
         # Whole numbers are rounded twice: in the estimate, and in what it is compared with.
-        errors = np.ascontiguousarray(np.hypot(errors, 0.5 if self.encoding.is_integer else 0))
-        coarse = patch.select(channels).simplified()
-        return with_fill_of(
-            Patch(np.full(coarse.values.shape, np.nan, np.float32), coarse.valid), errors
-        )
+        errors = np.hypot(np.array(images, np.float32), 0.5 if self.encoding.is_integer else 0)
+        valid = patch.crop(window.relative_to(outer)).simplified().valid
+        return with_fill_of(Patch(Patch.blank(fill, window.shape).values, valid), errors)
 
 
 class SharpenedError(DerivedRaster):

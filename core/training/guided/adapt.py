@@ -35,7 +35,7 @@ from ...sources.reader import read_header
 from ...sources.scene import open_scene
 from ..data.inputs import expand_folders
 from ..fit.checkpoints import read_checkpoint, write_checkpoint
-from .examples import PATCH, Example
+from .examples import Example
 from .fit import GuidedTrainer, squared_errors
 from .pairs import by_native_grid, resolution_pairs, split_bands, varied
 
@@ -45,6 +45,8 @@ _USED = {
 }  # fmt: skip
 _RATE = 1e-3
 _MAX_EXAMPLES = 200
+_WINDOW = 28
+"""The side of the windows that are cut from the scenes, in coarse pixels."""
 _VALIDATION_STEPS = 100
 _MIN_IMPROVEMENT_DB = 0.02
 
@@ -145,7 +147,7 @@ def _examples(job: Train, feedback: Feedback) -> tuple[list[Example], list[Examp
     if len(found) < 2:
         raise FinescaleError(
             "A guided model needs at least two clear areas with two or more bands, each "
-            f"{PATCH} of its coarsest pixels times SCALE across; give more or larger imagery."
+            f"{_WINDOW} of its coarsest pixels times SCALE across; give more or larger imagery."
         )
     return [each for index, each in enumerate(found) if index % 5], found[::5]
 
@@ -163,7 +165,7 @@ def _examples_of(
         factors = sorted(by_native_grid(scene))
         if len(scene.data_bands) < 2:
             return
-        side = (PATCH + 4) * ratio * factors[min(1, len(factors) - 1)]
+        side = _WINDOW * ratio * factors[min(1, len(factors) - 1)]
         windows = [tile for tile in scene.grid.window.tiles(side) if tile.shape == (side, side)]
         for index in rng.permutation(len(windows))[: 3 * count]:
             feedback.check()
@@ -183,11 +185,13 @@ def _psnr(network: GuidedNet | None, examples: list[Example]) -> float:
     """Return the mean PSNR of the examples' bands, for `network` or else for bicubic."""
     scores = []
     for example in examples:
-        whole = example.whole
+        truth = example.truth
         if network:
             errors = squared_errors(network, example)
         else:
-            errors = (bicubic(whole.pixels, whole.ratio) - whole.truth).square().mean((1, 2, 3))
-        span = whole.truth.amax((1, 2, 3)) - whole.truth.amin((1, 2, 3))
+            errors = (
+                (bicubic(example.coarse, example.sensor.ratio) - truth).square().mean((1, 2, 3))
+            )
+        span = truth.amax((1, 2, 3)) - truth.amin((1, 2, 3))
         scores.append(10 * (span.square() / errors).log10())
     return float(torch.cat(scores).mean())

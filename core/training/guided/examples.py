@@ -12,41 +12,75 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...base.feedback import Feedback
+from ...networks.architectures.guided.filters import BLOCK, Sensor
+from ...networks.architectures.guided.network import GuidedNet
 from ...networks.architectures.guided.regression import Evidence, regress
+from ...raster.windows import Window
+from ...superres.guided.placement import padded
 from ...superres.guided.scene_fit import MAX_COMPONENTS
 from ...superres.guided.sharpened import Sharpened, sensor_for
 from .pairs import Pair
 
-PATCH = 24
+PATCH = 32
 """The side of a training patch, in coarse pixels."""
+BORDER = 4
+"""How many coarse pixels along the edges of a patch or an example are only context."""
+_MIN_SIDE = 8
 
 
 class Batch(NamedTuple):
     """Images of one band each, in the network's units. All have a batch axis and a band axis."""
 
-    ratio: int
     evidence: Evidence
     summary: Tensor
-    usable: Tensor
-    truth: Tensor
-    unguided: Tensor
-    """What `fast` makes of the coarse pixels."""
-    noise: Tensor
-    """The coarse pixels less the degraded truth."""
+    """(N, 11, 1): the rows of `Summary`."""
+    missing: Tensor
+    """The truth less the sensor's `enlarge` of the coarse pixels: what the network should add."""
+    false_detail: Tensor
+    """What changes that were planted in the guide would add, at the scene's gains."""
 
     @property
-    def pixels(self) -> Tensor:
-        """The coarse pixels, as if the ground were mirrored at the images' edges."""
-        return sensor_for(self.ratio).degrade(self.truth) + self.noise
+    def images(self) -> list[Tensor]:
+        """All tensors but the summary, in their order."""
+        return [*self.evidence, *self[2:]]
+
+    @classmethod
+    def of(cls, images: Sequence[Tensor], summary: Tensor) -> Batch:
+        """Return the batch with these `images`."""
+        count = len(Evidence._fields)
+        return cls(Evidence(*images[:count]), summary, *images[count:])
+
+    def cropped(self, window: Window, bands: slice = slice(None)) -> Batch:
+        """Return views of some images over a coarse window, whose edges must be even."""
+        images = []
+        for image in self.images:
+            edges = (edge * image.shape[-1] // self.evidence.target.shape[-1] for edge in window)
+            images.append(image[(bands, ..., *Window(*edges).slices)])
+        return Batch.of(images, self.summary[bands])
+
+    def turned(self, rng: np.random.Generator) -> Batch:
+        """Return the batch flipped and transposed at random."""
+        images, pairs = self.images, self.summary[:, 3:].unflatten(1, (-1, 2)).clone()
+        if axes := [axis for axis in (-2, -1) if rng.random() < 0.5]:
+            images = [image.flip(axes) for image in images]
+            pairs[:, 0, axes] *= -1
+        if rng.random() < 0.5:
+            images, pairs = [image.mT.contiguous() for image in images], pairs.flip(2)
+        return Batch.of(images, torch.cat([self.summary[:, :3], pairs.flatten(1, 2)], 1))
 
 
 @dataclass(frozen=True)
 class Example:
     """One pair at one ratio, with each of its bands as an image of the batch."""
 
+    sensor: Sensor
     whole: Batch
+    """It is mirrored out by at least `BORDER` on each side, and is at least a patch across."""
     weight: float
     """How often it is drawn, beside the other examples."""
+    truth: Tensor
+    coarse: Tensor
+    """The normalised bands at both sizes, as (bands, 1, rows, columns), without the mirroring."""
 
     @classmethod
     def of(cls, pair: Pair, ratio: int, weight: float, feedback: Feedback) -> Example | None:
@@ -56,62 +90,63 @@ class Example:
         has a flat band or has gaps.
         """
         values = pair.truth.values
-        if min(values.shape[1:]) < PATCH * ratio or not np.isfinite(values).all():
+        if min(values.shape[1:]) < _MIN_SIDE * ratio or not np.isfinite(values).all():
             return None
         if not np.ptp(values, axis=(1, 2)).all():
             return None
         coarse, bands = pair.coarse(ratio), range(len(values))
-        result = Sharpened(coarse, pair.guide, ratio, feedback, "cpu")
-        window = coarse.grid.window
-        inputs = result.network_inputs(window, bands, coarse.read(window, bands))
-        pixels, guide, gains, summary = (torch.from_numpy(array)[None] for array in inputs[:4])
-        usable = None if inputs.usable is None else torch.from_numpy(inputs.usable)[None]
-        found = regress(sensor_for(ratio), pixels, guide, gains, usable)
-        lacking = MAX_COMPONENTS - guide.shape[1]
-        evidence = Evidence(
-            functional.pad(found.gains, (0,) * 7 + (lacking,)).transpose(1, 3),
-            found.features.transpose(0, 1),
-            functional.pad(found.detail, (0,) * 5 + (lacking,)).expand(len(bands), -1, -1, -1),
-            found.roughness.transpose(0, 1),
-        )
-        truth, unguided = (
-            torch.from_numpy(result.fit.normalised(image, bands))[:, None]
-            for image in (
-                values[(..., *result.grid.window.slices)],
-                result.read_unguided(result.grid.window, bands),
-            )
-        )
-        usable = torch.ones(1, 1, *window.shape) if usable is None else usable
-        usable = usable.expand(len(bands), -1, -1, -1)
-        noise = pixels.transpose(0, 1) - sensor_for(ratio).degrade(truth)
-        images = usable, truth, unguided, noise
-        return cls(Batch(ratio, evidence, summary.transpose(0, 2), *images), weight)
+        result, window = Sharpened(coarse, pair.guide, ratio, feedback, "cpu"), coarse.grid.window
+        sensor, patch = sensor_for(ratio, result.fit.mtf), coarse.read(window, bands)
+        sides = (max(-(-(side + 2 * BORDER) // BLOCK) * BLOCK, PATCH) for side in window.shape)
+        kept = Window(0, 0, *sides).shifted(-BORDER, -BORDER)
+        outer = kept.buffered(GuidedNet.halo // 2)
 
-    def patch(self, band: int, rng: np.random.Generator) -> list[Tensor]:
-        """Return the tensors of `Batch` for a random patch of one band, without a batch axis."""
-        ratio, (gains, features, detail, roughness), summary, usable, truth, unguided, noise = (
-            self.whole
+        def regressed(sharpened: Sharpened) -> tuple[Evidence, list[Tensor]]:
+            inputs = sharpened.network_inputs(outer, bands, patch)
+            usable = np.ones_like(inputs.pixels[:1]) if inputs.usable is None else inputs.usable
+            tensors = [torch.from_numpy(array)[None] for array in (*inputs[:4], usable)]
+            return regress(sensor, *tensors[:3], tensors[4]), tensors  # type: ignore[call-arg]
+
+        found, (pixels, _, gains, summary, usable) = regressed(result)
+        changes = found.detail * 0
+        if pair.unchanged:
+            original = Sharpened(coarse, pair.unchanged, ratio, feedback, "cpu", fit=result.fit)
+            changes = (found.detail - regressed(original)[0].detail) * sensor.repeat(usable)
+        truth = result.fit.normalised(values[(..., *result.grid.window.slices)], bands)
+        mirrored = padded(truth, result.grid.window, outer.finer(ratio), "symmetric")
+        missing = torch.from_numpy(mirrored)[None] - sensor.enlarge(pixels)
+        false_detail = torch.einsum("nkb,nkrc->nbrc", gains[:, 0], changes)
+        whole = _by_band(Batch(found, summary, missing, false_detail))
+        coarse_pixels = pixels[(0, ..., *window.relative_to(outer).slices)]
+        sizes = (image[:, None] for image in (torch.from_numpy(truth), coarse_pixels))
+        return cls(sensor, whole.cropped(kept.relative_to(outer)), weight, *sizes)
+
+    def patch(self, band: int, rng: np.random.Generator) -> Batch:
+        """Return a random patch of one band, as a batch of one."""
+        shape = self.whole.evidence.target.shape[2:]
+        top, left = (2 * int(rng.integers((side - PATCH) // 2 + 1)) for side in shape)
+        return self.whole.cropped(
+            Window(top, left, top + PATCH, left + PATCH), slice(band, band + 1)
         )
-        top, left = (2 * int(rng.integers((side - PATCH) // 2 + 1)) for side in usable.shape[2:])
-        cells = np.s_[..., top // 2 : (top + PATCH) // 2, left // 2 : (left + PATCH) // 2]
-        coarse = np.s_[..., top : top + PATCH, left : left + PATCH]
-        fine = np.s_[
-            ..., top * ratio : (top + PATCH) * ratio, left * ratio : (left + PATCH) * ratio
-        ]
-        return [
-            gains[:, band][cells],
-            features[band][cells],
-            detail[band][fine],
-            roughness[band][coarse],
-            summary[band],
-            usable[band][coarse],
-            truth[band][fine],
-            unguided[band][fine],
-            noise[band][coarse],
-        ]
 
 
-def stack_patches(ratio: int, patches: Sequence[Sequence[Tensor]]) -> Batch:
-    """Return the results of `Example.patch` as one batch."""
-    gains, features, detail, roughness, *rest = (torch.stack(parts) for parts in zip(*patches))
-    return Batch(ratio, Evidence(gains.transpose(0, 1), features, detail, roughness), *rest)
+def joined(batches: Sequence[Batch]) -> Batch:
+    """Return batches of the same size and ratio as one."""
+    *images, summary = map(torch.cat, zip(*([*batch.images, batch.summary] for batch in batches)))
+    return Batch.of(images, summary)
+
+
+def _by_band(batch: Batch) -> Batch:
+    """Return one image of several bands as an image for each, with `MAX_COMPONENTS` of guide."""
+    gains, features, target, predictors, disagreement, detail = batch.evidence
+    lacking = MAX_COMPONENTS - detail.shape[1]
+    predictors, detail = (functional.pad(x, (0,) * 5 + (lacking,)) for x in (predictors, detail))
+    predictors, disagreement, detail = (
+        image.expand(target.shape[1], -1, -1, -1) for image in (predictors, disagreement, detail)
+    )
+    features, target, missing, false_detail = (
+        image.transpose(0, 1) for image in (features, target, batch.missing, batch.false_detail)
+    )
+    gains = functional.pad(gains, (0,) * 7 + (lacking,)).transpose(0, 3)
+    evidence = Evidence(gains, features, target, predictors, disagreement, detail)
+    return Batch(evidence, batch.summary.transpose(0, 2), missing, false_detail)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
 from ...base.feedback import Feedback
@@ -16,12 +16,13 @@ from ...raster.in_memory import ArrayRaster
 from ...raster.native import NativePixels
 from ...raster.overlap import overlap_window
 from ...raster.windows import Window
+from ...superres.degradation import BOX_MTF
 from ...superres.degraded import Degraded
 from ...superres.guided.placement import PlacedGuide
 from ...superres.guided.registration import MTF, laplacian
 
 _MIN_CORRELATION = 0.8
-_WINDOW = 44
+_WINDOW = 40
 """The side of the windows that `varied` cuts, in coarse pixels."""
 
 
@@ -33,6 +34,8 @@ class Pair:
     guide: ArrayRaster
     recorded: ArrayRaster | None = None
     """The coarse pixels, if they are not just the degraded truth."""
+    unchanged: ArrayRaster | None = None
+    """The guide before changes were planted in it, if any were."""
 
     def cropped(self, window: Window) -> Pair:
         """Return the pair with its truth cut to `window`. The guide and `recorded` stay whole."""
@@ -43,16 +46,25 @@ class Pair:
         return self.recorded or ArrayRaster.of(Degraded(self.truth, ratio, MTF))
 
 
-def wald_pair(bands: Raster, finer: Raster, ratio: int) -> Pair:
+def wald_pair(bands: Raster, finer: Raster, ratio: int, shift: ArrayLike = (0, 0)) -> Pair:
     """Return a pair whose truth is `bands`, and whose guide is `finer` degraded to their grid.
 
-    `finer` has pixels `ratio` times smaller than those of `bands`.
+    `finer` has pixels `ratio` times smaller than those of `bands`. It is laid on them to the
+    nearest of its pixels, and then moved by `shift` of them along rows and columns.
     """
     grid = bands.grid.finer(ratio)
     placed = PlacedGuide(finer, grid, Feedback()).read_mirrored(grid.window, ratio)
-    return Pair(
-        ArrayRaster.of(bands), ArrayRaster.of(Degraded(ArrayRaster(placed, grid), ratio, MTF))
-    )
+    guide = Degraded(ArrayRaster(shifted(placed, shift), grid), ratio, MTF)
+    return Pair(ArrayRaster.of(bands), ArrayRaster.of(guide))
+
+
+def shifted(image: NDArray[Any], shift: ArrayLike, order: int = 3) -> NDArray[Any]:
+    """Return (bands, rows, columns) moved by a spline, with their NaN left in place."""
+    if not np.any(shift):
+        return image
+    filled = np.where(np.isnan(image), np.nanmean(image, (1, 2), keepdims=True), image)
+    moved = [ndimage.shift(band, shift, order=order, mode="reflect") for band in filled]
+    return np.asarray(np.stack(moved) + image * 0)
 
 
 def by_native_grid(raster: Raster) -> dict[int, Raster]:
@@ -93,9 +105,7 @@ def near_infrared_pair(narrow: ArrayRaster, finer: Raster, rng: np.random.Genera
     truth is B8 fitted to B8A's brightness, and the guide B2 to B4. It returns None if there are
     gaps, or the detail of B8 does not correlate with that of B8A.
     """
-    top, left = (int(rng.integers(max(n - _WINDOW, 0) + 1)) for n in narrow.grid.window.shape)
-    window = Window(top, left, top + _WINDOW, left + _WINDOW).intersection(narrow.grid.window)
-    recorded = ArrayRaster.of(Cropped(narrow, window))
+    recorded = ArrayRaster.of(Cropped(narrow, random_window(narrow, _WINDOW, rng)))
     grid = recorded.grid.finer(2)
     *visible, wide = PlacedGuide(finer, grid, Feedback()).read_mirrored(grid.window, 2)
     seen = ArrayRaster.of(Degraded(ArrayRaster(wide[None]), 2, MTF)).values
@@ -110,56 +120,97 @@ def near_infrared_pair(narrow: ArrayRaster, finer: Raster, rng: np.random.Genera
     return Pair(ArrayRaster(truth[None].astype(np.float32), grid), guide, recorded)
 
 
-def split_bands(image: ArrayRaster, rng: np.random.Generator) -> Pair:
+def split_bands(image: ArrayRaster, rng: np.random.Generator, pan: float = 0.5) -> Pair:
     """Return a random pair from one image of two or more bands, with noise added to the guide.
 
-    Either some bands are the truth and the others the guide, or all are the truth and the guide is
-    a pan band mixed from neighbouring ones.
+    Either some bands are the truth and the others the guide, or, with the probability `pan`, all
+    are the truth and the guide is a pan band mixed from neighbouring ones.
     """
     order = rng.permutation(len(image.values))
     count = int(rng.integers(1, len(order)))
     truth, guide = image.values[order[:count]], image.values[order[count:]]
-    if rng.random() < 0.5:
+    if rng.random() < pan:
         first = int(rng.integers(len(order) - 1))
         mixed = image.values[first : first + int(rng.integers(2, 4))]
         weights = rng.uniform(0.3, 1, len(mixed)).astype(np.float32)
         truth, guide = image.values, np.einsum("b,brc->rc", weights, mixed)[None]
     steps = np.abs(np.nan_to_num(np.diff(guide, axis=2))).mean(axis=(1, 2), keepdims=True)
-    noise = rng.standard_normal(guide.shape, np.float32) * steps * rng.uniform(0.02, 0.3)
+    noise = rng.standard_normal(guide.shape, np.float32) * steps * 0.3 * 30 ** -rng.random()
     return Pair(ArrayRaster(truth, image.grid), ArrayRaster(guide + noise, image.grid))
+
+
+def by_two_sensors(pair: Pair, rng: np.random.Generator) -> Pair:
+    """Return a pair on one grid at half its size, as two sensors of random sharpness would see it.
+
+    Their pixels may lie apart, so that each has its own aliasing, as Landsat's pan band has.
+    """
+    shift, sharpness = rng.choice((0, 0, 0.5, -0.5, 1), 2), rng.uniform(0.35, 0.64)
+    guide = ArrayRaster(shifted(pair.guide.values, shift), pair.guide.grid)
+    mtfs = sharpness, sharpness * rng.uniform(0.55, 1.1)
+    return Pair(*(ArrayRaster.of(Degraded(r, 2, mtf)) for r, mtf in zip((pair.truth, guide), mtfs)))
+
+
+def random_window(raster: Raster, side: int, rng: np.random.Generator) -> Window:
+    """Return a random square of a raster, cut to its edges."""
+    top, left = (int(rng.integers(max(n - side, 0) + 1)) for n in raster.grid.window.shape)
+    return Window(top, left, top + side, left + side).intersection(raster.grid.window)
+
+
+def window_side(ratio: int) -> int:
+    """Return the side of the windows that `varied` cuts from the truth."""
+    return min(_WINDOW * ratio, 24 * max(ratio, 6))
 
 
 def varied(pair: Pair, ratio: int, rng: np.random.Generator) -> Pair:
     """Return a random window of a pair, augmented for training at `ratio`.
 
-    Its guide may be moved, blurred, sharpened, changed or unrelated, and noisy coarse pixels may be
-    set as `recorded`.
+    Its guide may be moved, blurred, sharpened, changed or unrelated, and its truth may be blurred
+    or have glint. Noisy or block-averaged coarse pixels may be set as `recorded`.
     """
-    side = _WINDOW * ratio if ratio <= 3 else _WINDOW * 4
-    top, left = (int(rng.integers(max(n - side, 0) + 1)) for n in pair.truth.grid.window.shape)
-    window = Window(top, left, top + side, left + side).intersection(pair.truth.grid.window)
-    pair = pair.cropped(window)
+    pair = pair.cropped(random_window(pair.truth, window_side(ratio), rng))
     under = overlap_window(pair.guide.grid, pair.truth.grid).buffered(4 * ratio)
     guide = ArrayRaster.of(Cropped(pair.guide, under.intersection(pair.guide.grid.window)))
     kind = rng.random()
-    if kind < 0.15 and np.isfinite(guide.values).all():
-        shift = rng.uniform(-1, 1, 2)
-        order = int(rng.choice((1, 3)))
-        guide.values = np.stack(
-            [ndimage.shift(band, shift, order=order, mode="reflect") for band in guide.values]
-        )
-    elif kind < 0.25:
+    if kind < 0.12:
+        guide.values = shifted(guide.values, rng.uniform(-1, 1, 2), int(rng.choice((1, 3))))
+    elif kind < 0.22:
         guide.values = guide.values - laplacian(guide.values) * rng.uniform(-0.08, 0.1)
-    pair, kind = replace(pair, guide=guide), rng.random()
-    if rng.random() < 0.25:
-        # Resampling and aliasing leave real pixels with errors that grow with the local contrast.
-        coarse = pair.coarse(ratio)
-        contrast = np.sqrt(ndimage.gaussian_filter(laplacian(coarse.values) ** 2, (0, 1, 1)))
-        coarse.values += rng.normal(0, rng.uniform(0.03, 0.1), contrast.shape) * contrast
-        pair = replace(pair, recorded=coarse)
-    if kind < 0.05:
+    pair = replace(pair, guide=guide)
+    kind = rng.random()
+    if kind < 0.25:
+        pair = _with_glint(pair, rng) if kind < 0.05 else _softened(pair, rng)
+    kind = rng.random()
+    if kind < 0.15:
+        pair = replace(pair, recorded=_noisy(pair.coarse(ratio), rng))
+    elif kind < 0.21:
+        pair = replace(pair, recorded=ArrayRaster.of(Degraded(pair.truth, ratio, BOX_MTF)))
+    kind = rng.random()
+    if kind < 0.02:
         return with_unrelated_guide(pair)
-    return with_changes(pair, rng, rng.uniform(0.03, 0.25)) if kind < 0.33 else pair
+    return with_changes(pair, rng, rng.uniform(0.02, 0.2)) if kind < 0.3 else pair
+
+
+def _noisy(coarse: ArrayRaster, rng: np.random.Generator) -> ArrayRaster:
+    """Return the pixels with a sensor's noise, and errors of resampling that grow with contrast."""
+    power = ndimage.gaussian_filter(laplacian(coarse.values) ** 2, (0, 1, 1))
+    power += np.nanmedian(power, (1, 2), keepdims=True) * rng.uniform(0, 2)
+    noise = rng.normal(0, rng.uniform(0.03, 0.1), power.shape) * np.sqrt(power)
+    return ArrayRaster((coarse.values + noise).astype(np.float32), coarse.grid)
+
+
+def _softened(pair: Pair, rng: np.random.Generator) -> Pair:
+    """Return the pair with some bands of its truth blurred, as short-wave infrared often is."""
+    sigmas = rng.uniform(0.35, 0.55) * (rng.random(len(pair.truth.values)) < 0.5)
+    truth = np.stack(list(map(ndimage.gaussian_filter, pair.truth.values, sigmas)))
+    return replace(pair, truth=ArrayRaster(truth, pair.truth.grid))
+
+
+def _with_glint(pair: Pair, rng: np.random.Generator) -> Pair:
+    """Return the pair with bright specks in its truth, which the guide lacks."""
+    truth = pair.truth.values
+    specks = (rng.random(truth.shape[1:]) < 1e-3) * rng.exponential(5, truth.shape[1:])
+    glint = ndimage.gaussian_filter(specks, 0.5) * np.nanstd(truth, (1, 2), keepdims=True)
+    return replace(pair, truth=ArrayRaster((truth + glint).astype(np.float32), pair.truth.grid))
 
 
 def with_changes(pair: Pair, rng: np.random.Generator, share: float = 0.15) -> Pair:
@@ -182,11 +233,11 @@ def with_changes(pair: Pair, rng: np.random.Generator, share: float = 0.15) -> P
             (2 * high - middle)[:, None, None] + texture,
             np.full_like(place, np.nan),
         )
-        kind = rng.choice(len(kinds), p=(0.3, 0.3, 0.22, 0.1, 0.08))
+        kind = rng.choice(len(kinds), p=(0.36, 0.3, 0.22, 0.08, 0.04))
         cover = _blob(side, rng)
         np.copyto(place, place + cover * (kinds[kind] - place), where=cover > 0.02)
         area += side * side // 2
-    return replace(pair, guide=ArrayRaster(guide, pair.guide.grid))
+    return replace(pair, guide=ArrayRaster(guide, pair.guide.grid), unchanged=pair.guide)
 
 
 def with_unrelated_guide(pair: Pair) -> Pair:

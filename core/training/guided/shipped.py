@@ -6,8 +6,8 @@ import argparse
 import csv
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -19,17 +19,32 @@ from ...models.backend.devices import set_torch_threads
 from ...models.guided import GUIDED_FILE
 from ...models.modelfile import save_model
 from ...networks.architectures.guided.network import GuidedNet
+from ...raster.base import Cropped
 from ...raster.in_memory import ArrayRaster
 from ...sources.scene import open_scene
 from .examples import Example
 from .fit import GuidedTrainer
-from .pairs import Pair, by_native_grid, near_infrared_pair, split_bands, varied, wald_pair
+from .pairs import (
+    Pair,
+    by_native_grid,
+    by_two_sensors,
+    near_infrared_pair,
+    random_window,
+    split_bands,
+    varied,
+    wald_pair,
+    window_side,
+)
+
+T = TypeVar("T")
 
 _SOURCES = ("bands/train/", "series/tevere/", "pairs/elkton/", "pairs/gulf_coast/", "train/")
 """The folders that it learns from. All others are kept for measuring."""
 _VALIDATION = ("sentinel2_denmark", "sentinel2_jutland_denmark", "2020-07-04")
+_VALIDATION_ROWS = 200
+"""Those of the Virginia shore's 20 m bands that are left out too."""
 _SAVE_STEPS = 500
-_RATE = 6e-3
+_RATE = 5e-3
 _QUIET = Feedback()
 
 
@@ -37,7 +52,7 @@ def main() -> None:
     """Train the network from scratch, on one thread, and write its file."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds MANIFEST.csv and " + ", ".join(_SOURCES))
-    parser.add_argument("--steps", type=int, default=4000)
+    parser.add_argument("--steps", type=int, default=14000)
     parser.add_argument("--output", type=Path, default=GUIDED_FILE)
     options = parser.parse_args()
     keep_freed_memory()
@@ -54,65 +69,105 @@ def main() -> None:
 
 
 def training_examples(folder: Path, rng: np.random.Generator) -> Iterator[Example]:
-    """Yield the shipped model's examples from the imagery in `folder`, weighted by their kind.
-
-    The kinds are B8A into B8, Sentinel-2's 20 m bands guided by its 10 m ones, Landsat guided by
-    its pan band, one date guided by another, and `split_bands`.
-    """
-    series = _files(folder, "series/tevere/*.tif")
-    stacks = [*_files(folder, "bands/train/**/*.tif"), *series]
-    groups = [_groups(file) for file in stacks]
-    bands = [wald_pair(twenty, ten, 2) for twenty, ten in groups]
-    shore = [_finest(folder / f"train/sentinel2_virginia_shore_{size}m.tif") for size in (20, 10)]
-    bands += [wald_pair(shore[0], shore[1], 2)] * 30
+    """Yield the shipped model's examples from the imagery in `folder`, weighted by their kind."""
+    imagery = _Imagery(folder, rng)
     # Without B8 among the guides, the real B8A must become B8.
-    for twenty, ten in [*groups, *[shore] * 20]:
-        pair = near_infrared_pair(ArrayRaster(twenty.values[3:4], twenty.grid), ten, rng)
-        if pair and (example := Example.of(pair, 2, 0.002, _QUIET)):
+    for groups in [*imagery.stacks, *[imagery.shore] * 20]:
+        narrow = ArrayRaster(groups[2].values[3:4], groups[2].grid)
+        pair = near_infrared_pair(narrow, groups[1], rng)
+        if pair and (example := Example.of(pair, 2, 0.0008, _QUIET)):
             yield example
-    pans = [
-        wald_pair(
-            _finest(place / "landsat8_ms_30m.tif"), _finest(place / "landsat8_pan_15m.tif"), 2
-        )
-        for place in (folder / "pairs/elkton", folder / "pairs/gulf_coast")
-    ]
-    pans += [
-        replace(pair, truth=ArrayRaster(pair.truth.values[:3], pair.truth.grid)) for pair in pans
-    ]
-    dates = [ten for _, ten in groups[-len(series) :]]
-    others = [Pair(truth, guide) for truth in dates for guide in dates if guide is not truth]
-    images = [_finest(file) for file in _files(folder, "train/[ls]*.tif")] * 4
-    images += [_finest(file) for file in _files(folder, "train/naip*.tif")[::3]]
-    splits = [split_bands(image, rng) for image in images if len(image.bands) > 2]
-    kinds: Sequence[tuple[Sequence[Pair], int, float, Sequence[int]]] = (
-        (bands, 130, 0.36, (2, 2, 2, 2, 2, 2, 3, 6)),
-        (pans, 24, 0.08, (2,)),
-        (others, 100, 0.31, (2, 3, 3, 3, 3, 4)),
-        (splits, 100, 0.2, (2, 2, 2, 3, 4, 6)),
-    )
-    for pairs, count, share, ratios in kinds:
-        for index in np.resize(rng.permutation(len(pairs)), count):
-            ratio = int(rng.choice(ratios))
-            pair = varied(pairs[int(index)], ratio, rng)
+    for make, count, share, ratios in (
+        (imagery.twenty_metres, 260, 0.32, (2, 2, 2, 2, 2, 2, 2, 2, 3, 3, 6)),
+        (imagery.sixty_metres, 60, 0.05, (6, 6, 6, 6, 3, 2)),
+        (imagery.pan, 50, 0.08, (2,)),
+        (imagery.dates, 240, 0.3, (2, 3, 3, 3, 3, 3, 3, 4)),
+        (imagery.split, 90, 0.08, (2, 2, 2, 3, 3, 4, 6)),
+        (imagery.two_sensors, 130, 0.12, (2, 2, 2, 2, 2, 3)),
+    ):
+        for ratio in rng.choice(ratios, count).tolist():
+            pair = varied(make(window_side(ratio)), ratio, rng)
             if example := Example.of(pair, ratio, share / count, _QUIET):
                 yield example
+
+
+class _Imagery:
+    """The training imagery. Each public method draws a pair whose truth is `side` pixels or so."""
+
+    def __init__(self, folder: Path, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._series = [_groups(file) for file in _files(folder, "series/tevere/*.tif")]
+        self._larger = [*self._series, *map(_groups, _files(folder, "bands/train/*.tif"))]
+        self.stacks = [*self._larger, *map(_groups, _files(folder, "bands/train/*/*.tif"))]
+        ten, twenty = (
+            _finest(folder / f"train/sentinel2_virginia_shore_{n}m.tif") for n in (10, 20)
+        )
+        kept = twenty.grid.window._replace(top=_VALIDATION_ROWS)
+        self.shore = {1: ten, 2: ArrayRaster.of(Cropped(twenty, kept))}
+        self._landsat = [
+            [_finest(folder / f"pairs/{place}/landsat8_{n}.tif") for n in ("ms_30m", "pan_15m")]
+            for place in ("elkton", "gulf_coast")
+        ]
+        images = [_finest(file) for file in _files(folder, "train/[ls]*.tif")] * 4
+        images += [_finest(file) for file in _files(folder, "train/naip*.tif")[::2]]
+        self._images = [image for image in images if len(image.bands) > 2]
+
+    def twenty_metres(self, side: int) -> Pair:
+        """Return Sentinel-2's 20 m bands, guided by its 10 m ones."""
+        groups = self._drawn([*self.stacks, *self._series, *[self.shore] * 35])
+        return self._same_pass(self._cut(groups[2], side), groups[1], 2)
+
+    def sixty_metres(self, side: int) -> Pair:
+        """Return its B1 and B9, of which the scenes hold fewer pixels than `side`."""
+        groups = self._drawn(self._larger)
+        bands = self._cut(groups[6], min(int(self._rng.integers(48, 54)), side), 2)
+        return self._same_pass(bands, groups[1], 6)
+
+    def pan(self, side: int) -> Pair:
+        """Return Landsat's visible bands or all of them, guided by its pan band."""
+        bands, finer = self._drawn(self._landsat)
+        return self._same_pass(self._cut(bands, side, self._drawn((3, 3, 6))), finer, 2)
+
+    def dates(self, side: int) -> Pair:
+        """Return one whole date of the series, guided by another's 10 m bands."""
+        first, second = (self._series[i] for i in self._rng.choice(len(self._series), 2, False))
+        is_finest = self._rng.random() < 0.9
+        return Pair(first[1], second[1]) if is_finest else wald_pair(first[2], second[1], 2)
+
+    def split(self, side: int) -> Pair:
+        """Return bands of one image that guide each other."""
+        return split_bands(self._cut(self._drawn(self._images), side), self._rng, pan=0.3)
+
+    def two_sensors(self, side: int) -> Pair:
+        """Return the like, with bands and guide recorded by different sensors."""
+        image = self._cut(self._drawn(self._images), 2 * side)
+        return by_two_sensors(split_bands(image, self._rng, pan=0.8), self._rng)
+
+    def _drawn(self, choices: Sequence[T]) -> T:
+        return choices[int(self._rng.integers(len(choices)))]
+
+    def _cut(self, image: ArrayRaster, side: int, bands: int | None = None) -> ArrayRaster:
+        part = ArrayRaster.of(Cropped(image, random_window(image, side, self._rng)))
+        return ArrayRaster(part.values[:bands], part.grid)
+
+    def _same_pass(self, bands: ArrayRaster, finer: ArrayRaster, factor: int) -> Pair:
+        shift = self._rng.uniform(-1, 1, 2) * factor / 2 * (self._rng.random() < 0.15)
+        return wald_pair(bands, finer, factor, shift)
 
 
 def _files(folder: Path, pattern: str) -> list[Path]:
     return [file for file in sorted(folder.glob(pattern)) if file.stem not in _VALIDATION]
 
 
-def _groups(file: Path) -> list[ArrayRaster]:
-    """Return a Sentinel-2 stack's 20 m and 10 m bands. Its 60 m bands have too few pixels."""
+def _groups(file: Path) -> dict[int, ArrayRaster]:
+    """Return a file's bands on their real pixels, by how many times they were repeated."""
     with open_scene(RasterInput(str(file)), _QUIET, mask_clouds=False) as scene:
-        groups = by_native_grid(scene)
-        return [ArrayRaster.of(groups[factor]) for factor in (2, 1)]
+        return {factor: ArrayRaster.of(bands) for factor, bands in by_native_grid(scene).items()}
 
 
 def _finest(file: Path) -> ArrayRaster:
-    with open_scene(RasterInput(str(file)), _QUIET, mask_clouds=False) as raster:
-        groups = by_native_grid(raster)
-        return ArrayRaster.of(groups[min(groups)])
+    groups = _groups(file)
+    return groups[min(groups)]
 
 
 def _credits(folder: Path) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import rasterio
+import torch
 from affine import Affine
 from rasterio.crs import CRS
 from rasterio.warp import Resampling, calculate_default_transform, reproject
@@ -15,14 +16,18 @@ from finescale.core.base.errors import FinescaleError
 from finescale.core.base.feedback import Feedback
 from finescale.core.models.catalogue import load_model
 from finescale.core.models.guided import GUIDED_FILE, is_guided_file
+from finescale.core.networks.architectures.guided.filters import filter_each
 from finescale.core.raster.grid import Grid
 from finescale.core.raster.in_memory import ArrayRaster
 from finescale.core.raster.windows import Window
+from finescale.core.superres.degradation import BOX_MTF
 from finescale.core.superres.degraded import Degraded
-from finescale.core.superres.guided.sharpened import Sharpened, SharpenedError
+from finescale.core.superres.guided.sharpened import Sharpened, SharpenedError, sensor_for
 from finescale.core.superres.superresolved import SuperResolved
+from finescale.core.training.guided.pairs import shifted
 
 SIDE = 192
+MIXING = [[300, 100, -50], [-80, 200, 150]]
 GRID = Grid(SIDE, SIDE, Affine(10, 0, 500_000, 0, -10, 5_000_000), CRS.from_epsg(32633))
 
 
@@ -32,7 +37,7 @@ def ground(seed):
     owners = ndimage.distance_transform_edt(rng.random((SIDE, SIDE)) > 0.01, return_indices=True)[1]
     fields = rng.normal(0, 1, (3, SIDE, SIDE))[:, owners[0], owners[1]]
     layers = ndimage.gaussian_filter(fields + rng.normal(0, 0.3, fields.shape), (0, 0.6, 0.6))
-    bands = np.tensordot([[300, 100, -50], [-80, 200, 150]], layers, 1) + 3000
+    bands = np.tensordot(MIXING, layers, 1) + 3000
     bands += rng.normal(0, 8, bands.shape)
     return bands.astype(np.float32), (layers * 0.01 + 0.2).astype(np.float32)
 
@@ -44,8 +49,8 @@ def pixels(raster):
     return ArrayRaster.of(raster).values
 
 
-def degraded(ratio=2, truth=TRUTH):
-    return ArrayRaster.of(Degraded(ArrayRaster(truth, GRID), ratio, 0.3))
+def degraded(ratio=2, truth=TRUTH, mtf=0.3):
+    return ArrayRaster.of(Degraded(ArrayRaster(truth, GRID), ratio, mtf))
 
 
 def sharpened(guide=GUIDE, ratio=2, grid=GRID, coarse=None, **options):
@@ -96,6 +101,28 @@ def test_a_shift_is_found_to_a_tenth_of_a_pixel(shift):
     assert gain(pixels(result), unguided(), np.s_[:, 12:-12, 12:-12]) > 6
 
 
+@pytest.mark.parametrize(("order", "loss"), [(1, 0.75), (3, 0.5)])
+def test_a_guide_that_was_interpolated_half_way_loses_little(order, loss):
+    noise = np.random.default_rng(2).normal(0, 25, TRUTH.shape).astype(np.float32)
+    coarse = degraded(truth=TRUTH + noise)
+    plain, resampled = (
+        sharpened(g, coarse=coarse) for g in (GUIDE, shifted(GUIDE, (0.5, -0.5), order))
+    )
+    assert [spectrum.fraction for spectrum in plain.fit.spectra] == [0, 0]
+    assert [spectrum[1:] for spectrum in resampled.fit.spectra] == [(0.5, order)] * 2
+    # The noise stands for a band's own detail, which leaves real gains at about 10 dB.
+    assert gain(pixels(resampled) - noise, pixels(plain) - noise, np.s_[:, 2:-2, 2:-2]) > -loss
+
+
+@pytest.mark.parametrize("ratio", [2, 3])
+def test_a_block_average_is_not_taken_for_a_blurred_sensor(ratio):
+    coarse = degraded(ratio, mtf=1)
+    result = sharpened(ratio=ratio, coarse=coarse)
+    assert (result.fit.mtf, sharpened(ratio=ratio).fit.mtf) == (BOX_MTF, 0.3)
+    assert gain(pixels(result), pixels(sharpened(ratio=ratio))) > -1
+    assert np.std(degraded(ratio, pixels(result), 1).values - coarse.values) < 0.01 * TRUTH.std()
+
+
 def test_a_shift_may_vary_across_the_scene():
     ramp = np.linspace(-0.8, 0.8, SIDE)
     field = sharpened(moved(ramp[None], ramp[:, None] / 2)).fit.field
@@ -137,6 +164,44 @@ def test_a_pond_that_only_the_guide_has_stays_out():
     pond = ndimage.gaussian_filter((distance < 9).astype(np.float32), 0.6)
     result = pixels(sharpened(GUIDE + pond * (0.15 - GUIDE)))
     assert gain(result, unguided(), np.s_[:, distance < 12]) > -0.5
+
+
+@pytest.mark.parametrize(("ratio", "radius"), [(2, 2), (2, 9), (3, 6)])
+def test_the_outlines_of_planted_ponds_do_not_leak(ratio, radius):
+    distance = np.hypot(*(np.indices((SIDE, SIDE)) % 47 - 23))
+    ponds = ndimage.gaussian_filter((distance <= radius).astype(np.float32), 0.5)
+    result = pixels(sharpened(GUIDE + ponds * (0.17 - GUIDE), ratio))
+    imported = -3 * np.sum(MIXING, axis=1)[:, None, None] * ponds
+    outlines = imported - ndimage.gaussian_filter(imported, (0, ratio / 2, ratio / 2))
+    assert abs(np.sum((result - TRUTH) * outlines) / np.sum(outlines**2)) < 0.02
+    assert gain(result, unguided(ratio), np.s_[:, distance > radius + 4 * ratio]) > 6
+
+
+def test_a_guide_that_is_mostly_other_ground_is_used_where_it_is_not():
+    guide = np.where(np.arange(SIDE) < 64, GUIDE, ground(1)[1])
+    result, fast = pixels(sharpened(guide)), unguided()
+    assert gain(result, fast, np.s_[..., :56]) > 6
+    assert gain(result, fast, np.s_[..., 72:]) > -0.1
+
+
+def test_fast_does_not_run_where_the_guide_fits(monkeypatch):
+    monkeypatch.setattr("finescale.core.superres.guided.sharpened.load_model", None)
+    assert np.isfinite(pixels(sharpened())).all()
+
+
+@pytest.mark.parametrize("ratio", [2, 3])
+def test_training_and_inference_filter_alike(ratio):
+    sensor, generator = sensor_for(ratio, 0.3), torch.Generator().manual_seed(0)
+    image = torch.randn(2, 1, 16 * ratio, 24 * ratio, generator=generator)
+    kernels = torch.randn(2, 1, 7, 7, generator=generator)
+
+    def filtered():
+        fine = filter_each(image, kernels)
+        return sensor.enlarge(sensor.degrade(fine)) + sensor.from_quarters(sensor.to_quarters(fine))
+
+    expected = filtered()
+    with torch.no_grad():
+        torch.testing.assert_close(filtered(), expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("ratio", [2, 3])

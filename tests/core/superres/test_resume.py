@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from rasters import Recorder, everything, imagery, write
+from affine import Affine
+from rasters import UTM, Recorder, block_means, everything, imagery, write
 
 import finescale
 from finescale.core.base.errors import TerminatedError
@@ -256,3 +257,16 @@ def test_if_one_output_cannot_be_replaced_none_is(source, tmp_path, monkeypatch)
             write_geotiffs(targets, Recorder())
     assert set(tmp_path.iterdir()) == {source, *earlier}
     assert {path.read_bytes() for path in earlier} == {b"earlier"}
+
+
+def test_a_guided_run_resumes_unless_its_guide_has_changed(tmp_path):
+    fine, output = imagery(16, 8000, 2), tmp_path / "out.tif"
+    coarse = block_means(fine[:1], 2).round().astype("uint16")
+    source = write(tmp_path / "in.tif", coarse, transform=UTM["transform"] @ Affine.scale(2))
+    options = {"guide": write(tmp_path / "guide.tif", fine)}
+    interrupted(source, output, 0.85, **options)
+    assert share_resumed(source, output, **options) > 0.7
+    assert equals_uninterrupted(source, output, **options)
+    interrupted(source, output, 0.85, **options)
+    write(options["guide"], fine[::-1])
+    assert share_resumed(source, output, **options) < 0.1

@@ -1,104 +1,158 @@
-"""Separable filters on (N, channels, rows, columns) tensors, mirrored at the edges."""
+"""Separable filters on (N, channels, rows, columns) tensors, which are padded with zeros.
+
+Results near the edges are therefore wrong, and callers give a halo. Images must be a multiple of
+`BLOCK` coarse pixels wide.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 from torch.nn import functional
 
-ENLARGE_RADIUS = 4
-"""How many coarse pixels `Sensor.enlarge` and `fill` look beyond their own."""
-DEGRADE_RADIUS = 2
-"""The same for `Sensor.degrade`."""
+BLOCK = 8
+"""In coarse pixels. A pixel is rounded alike in all tiles that start at a multiple of this."""
 
-_FILL_TAPS = tuple(8.0 ** -abs(step) for step in range(-ENLARGE_RADIUS, ENLARGE_RADIUS + 1))
-_CELL_TAPS = (0.125, 0.375, 0.375, 0.125)
+_ENLARGE_RADIUS = 4
 _CORRELATION_LENGTH = 8.0
 """In coarse pixels: that of the ground which `Sensor.enlarge` assumes."""
+_LANES = 8
+"""How many float32 values a vector register holds."""
+
+
+class Resampler:
+    """A polyphase filter, applied along both axes.
+
+    `weights` is (phases, taps): each `stride` input pixels give `phases` output pixels, from the
+    `taps` pixels centred on them. `block` is how many input pixels span `BLOCK` coarse ones, and
+    the taps may not reach further than that.
+    """
+
+    def __init__(self, weights: ArrayLike, stride: int = 1, block: int = BLOCK) -> None:
+        self._weights = np.atleast_2d(np.asarray(weights, np.float32))
+        self._stride, self._block = stride, block
+        self._margin = (self._weights.shape[1] - stride) // 2
+        self._matrix = cache(self._dense_matrix)
+        self._banded = np.split(self._matrix(3 * block), 3)[1].reshape(-1, 1, 3, block)
+
+    def __call__(self, image: Tensor) -> Tensor:
+        """Return the image resampled to `phases / stride` times its size."""
+        if torch.is_grad_enabled():
+            # On training patches, two matrix products take far less time than convolutions.
+            down, across = (torch.from_numpy(self._matrix(n)) for n in image.shape[-2:])
+            return down @ (image @ across.T)
+        # Convolutions vectorise over channels, so neighbouring columns are viewed as channels.
+        *leading, rows, columns = image.shape
+        lanes = math.gcd(columns, _LANES)
+        planes = image.reshape(-1, rows, columns // lanes, lanes).permute(0, 3, 1, 2)
+        weights = torch.from_numpy(self._weights).to(image.device)
+        stride, padding = (self._stride, 1), (self._margin, 0)
+        phases = [
+            functional.conv2d(planes, taps, None, stride, padding, groups=lanes).permute(0, 2, 3, 1)
+            for taps in weights[:, None, None, :, None].expand(-1, lanes, -1, -1, -1)
+        ]
+        lines = phases[0] if len(phases) == 1 else torch.stack(phases, 2)
+        lines = lines.reshape(-1, 1, columns // self._block, self._block).permute(0, 3, 1, 2)
+        banded = torch.from_numpy(self._banded).to(image.device).permute(0, 3, 1, 2)
+        result = functional.conv2d(lines, banded, padding=(0, 1)).permute(0, 2, 3, 1)
+        return result.reshape(*leading, rows // self._stride * len(phases), -1)
+
+    def _dense_matrix(self, length: int) -> NDArray[np.float32]:
+        """Return the (outputs, `length`) matrix that resamples one axis."""
+        phases, taps = self._weights.shape
+        matrix = np.zeros((length // self._stride, phases, length + 2 * self._margin), np.float32)
+        for step, rows in enumerate(matrix):
+            rows[:, step * self._stride : step * self._stride + taps] = self._weights
+        return matrix[..., self._margin : self._margin + length].reshape(-1, length).copy()
+
+
+def _linear_weights(inputs: int, outputs: int) -> NDArray[np.float64]:
+    """Return the weights that interpolate `outputs` pixels linearly across `inputs` pixels."""
+    places = (np.arange(outputs) + 0.5) * inputs / outputs - 0.5
+    return np.asarray((1 - np.abs(places[:, None] - np.arange(-1, inputs + 1))).clip(0))
+
+
+def cell_filter(taps: Sequence[float]) -> Resampler:
+    """Return a filter with these taps for images of cells, which are 2 x 2 coarse pixels."""
+    return Resampler(taps, block=BLOCK // 2)
+
+
+to_cells = Resampler((0.125, 0.375, 0.375, 0.125), 2)
+"""Halves the size of a coarse image, by 4 x 4 weighted means around each cell."""
+from_cells = Resampler(_linear_weights(1, 2), block=BLOCK // 2)
+"""Interpolates cells onto the coarse pixels."""
+smooth = Resampler((0.25, 0.5, 0.25))
+"""Takes 3 x 3 weighted means of a coarse image."""
+_nearby = Resampler(8.0 ** -np.abs(np.arange(-_ENLARGE_RADIUS, _ENLARGE_RADIUS + 1)))
 
 
 class Sensor:
-    """A coarse sensor's blur and sampling, and the linear enlargement that undoes them.
+    """A coarse sensor's blur and sampling, and the ways between its grid and the fine one.
 
-    `kernel` holds one coarse pixel's weights along an axis, over `ratio` fine pixels and margins.
+    `kernel` holds one coarse pixel's weights along an axis, over `ratio` fine pixels and margins of
+    at most two coarse pixels.
     """
 
     def __init__(self, ratio: int, kernel: NDArray[np.float64]) -> None:
-        self.ratio, self._kernel = ratio, tuple(kernel.tolist())
-        self._phases = tuple(map(tuple, _kriging_weights(ratio, kernel).tolist()))
+        self.ratio = ratio
+        self.degrade = Resampler(kernel, ratio, BLOCK * ratio)
+        """Blurs a fine image as the sensor does, and downsamples it by `ratio`."""
+        self.enlarge = Resampler(_kriging_weights(ratio, kernel))
+        """Gives the smoothest fine image that `degrade` turns back into a coarse one."""
+        self.from_cells = Resampler(_linear_weights(1, 2 * ratio), block=BLOCK // 2)
+        """Interpolates cells onto the fine grid."""
+        self.interpolate = Resampler(_linear_weights(1, ratio))
+        """Interpolates a coarse image onto the fine grid."""
+        first_half = (ratio / 2 - np.arange(ratio)).clip(0, 1) * 2 / ratio
+        self._to_halves = Resampler([first_half, first_half[::-1]], ratio, BLOCK * ratio)
+        self._from_halves = Resampler(_linear_weights(2, ratio), 2, BLOCK * 2)
 
-    def degrade(self, fine: Tensor, valid: Tensor | None = None) -> Tensor:
-        """Return `fine` blurred as by the sensor, and downsampled by `ratio`.
+    def to_quarters(self, fine: Tensor) -> Tensor:
+        """Return (N, 4, *coarse): the means of (N, 1, *fine) over each coarse pixel's quarters."""
+        return functional.pixel_unshuffle(fine if self.ratio == 2 else self._to_halves(fine), 2)
 
-        `valid` is a mask of 0 and 1 on the fine grid; only pixels where it is 1 are averaged.
-        """
-        if valid is None:
-            return smooth(fine, self._kernel, self.ratio)
-        return self.degrade(fine * valid) / self.degrade(valid).clamp_min(1e-6)
-
-    def enlarge(self, coarse: Tensor) -> Tensor:
-        """Return the smoothest fine image that `degrade` turns back into `coarse`."""
-        fine = _mirrored(coarse, ENLARGE_RADIUS)
-        for axis in (3, 2):
-            phases = [_along(fine, taps, axis).permute(0, 2, 3, 1) for taps in self._phases]
-            fine = torch.stack(phases, axis).flatten(axis - 1, axis).permute(0, 3, 1, 2)
-        return fine
-
-    def interpolate(self, cells: Tensor, shape: Sequence[int]) -> Tensor:
-        """Interpolate cells of 2 x 2 coarse pixels onto a fine grid of `shape`."""
-        return interpolate(cells, 2 * self.ratio, shape)
+    def from_quarters(self, quarters: Tensor) -> Tensor:
+        """Interpolate (N, 4, *coarse) quarters onto the fine grid, as (N, 1, *fine)."""
+        count, _, rows, columns = quarters.shape
+        # `pixel_shuffle` takes several times as long where the channels are last in memory.
+        halves = quarters.new_empty(count, 1, 2 * rows, 2 * columns)
+        for index, quarter in enumerate(quarters.split(1, 1)):
+            halves[..., index // 2 :: 2, index % 2 :: 2] = quarter
+        return halves if self.ratio == 2 else self._from_halves(halves)
 
     def repeat(self, coarse: Tensor) -> Tensor:
         """Return `coarse` on the fine grid by nearest neighbour."""
         return coarse.repeat_interleave(self.ratio, 3).repeat_interleave(self.ratio, 2)
 
 
-def smooth(image: Tensor, taps: Sequence[float], stride: int = 1) -> Tensor:
-    """Filter both axes with `taps`, giving one output for each `stride` pixels."""
-    padded = _mirrored(image, (len(taps) - stride) // 2)
-    return _along(_along(padded, taps, 2, stride), taps, 3, stride).contiguous()
-
-
-def interpolate(cells: Tensor, factor: int, shape: Sequence[int]) -> Tensor:
-    """Enlarge by `factor` with linear interpolation, and crop to the last two sizes of `shape`."""
-    offsets = [(phase + 0.5) / factor - 0.5 for phase in range(factor)]
-    # PyTorch's own computes its weights from the position, so they would vary with the tile.
-    for axis in (3, 2):
-        length = cells.shape[axis]
-        first, last = cells.narrow(axis, 0, 1), cells.narrow(axis, length - 1, 1)
-        steps = torch.cat([first, cells, last], axis).diff(dim=axis)
-        phases = [cells + steps.narrow(axis, int(at > 0), length) * at for at in offsets]
-        cells = torch.stack(phases, axis + 1).flatten(axis, axis + 1)
-    return cells[..., : shape[-2], : shape[-1]]
-
-
-def to_cells(image: Tensor) -> Tensor:
-    """Return the image at half its size, as 4 x 4 weighted means around cells of 2 x 2 pixels.
-
-    An odd last row or column makes cells of its own, so the sizes are rounded up.
-    """
-    padded = _mirrored(image, 1, 2)
-    return _along(_along(padded, _CELL_TAPS, 2, 2), _CELL_TAPS, 3, 2).contiguous()
-
-
 def filter_each(image: Tensor, kernels: Tensor) -> Tensor:
-    """Filter each channel of each image with its own square kernel, given as (N, C, k, k)."""
-    padded = _mirrored(image.flatten(0, 1)[None], kernels.shape[-1] // 2)
-    result = functional.conv2d(padded, kernels.flatten(0, 1)[:, None], groups=padded.shape[1])
-    return result[0].unflatten(0, image.shape[:2])  # type: ignore[no-any-return]
+    """Filter each (N, 1, H, W) image with its own kernel, given as (N, 1, 7, 7)."""
+    radius = kernels.shape[-1] // 2
+    if torch.is_grad_enabled():
+        # The gradient of a convolution with so few channels is slow.
+        size = [side + BLOCK for side in image.shape[2:]]
+        spectrum = torch.fft.rfft2(image, size) * torch.fft.rfft2(kernels.flip(2, 3), size)
+        whole: Tensor = torch.fft.irfft2(spectrum, size)
+        return whole[..., radius : radius - BLOCK, radius : radius - BLOCK]
+    # As in `Resampler`, neighbouring columns are viewed as channels.
+    rows = functional.pad(kernels, (2 * _LANES - 1 - radius,) * 2).unfold(3, 3 * _LANES, 1).flip(3)
+    weights = rows[:, 0].unflatten(3, (3, _LANES)).permute(0, 2, 4, 1, 3)
+    planes = image.unflatten(3, (-1, _LANES)).permute(0, 1, 4, 2, 3)
+    results = [functional.conv2d(*each, padding=(radius, 1)) for each in zip(planes, weights)]
+    return torch.cat([each.permute(0, 2, 3, 1) for each in results]).view(image.shape)
 
 
 def fill(image: Tensor, valid: Tensor | None) -> Tensor:
-    """Return `image` with the rims of its gaps filled from the nearest valid pixels."""
+    """Return a coarse image with the rims of its gaps filled from the nearest valid pixels."""
     if valid is None:
         return image
-    nearby = smooth(image * valid, _FILL_TAPS) / smooth(valid, _FILL_TAPS).clamp_min(1e-12)
-    return torch.where(valid > 0, image, nearby)
+    return torch.where(valid > 0, image, _nearby(image * valid) / _nearby(valid).clamp_min(1e-12))
 
 
 def high_pass(image: Tensor, valid: Tensor | None = None) -> Tensor:
@@ -113,57 +167,14 @@ def high_pass(image: Tensor, valid: Tensor | None = None) -> Tensor:
     return result
 
 
-def _mirrored(image: Tensor, before: int, after: int | None = None) -> Tensor:
-    """Pad both axes as NumPy's "symmetric" does, and put the channels last in memory."""
-    after = before if after is None else after
-    rows, columns = image.shape[2:]
-    if image.requires_grad:
-        # Copies in place would each clone the whole gradient.
-        for axis, length in ((2, rows), (3, columns)):
-            sources = np.pad(np.arange(length), (before, after), "symmetric")
-            image = torch.cat(
-                [
-                    image.index_select(axis, torch.tensor(sources[:before], device=image.device)),
-                    image,
-                    image.index_select(
-                        axis, torch.tensor(sources[before + length :], device=image.device)
-                    ),
-                ],
-                axis,
-            )
-        return image
-    padded = torch.empty(
-        (*image.shape[:2], before + rows + after, before + columns + after),
-        dtype=image.dtype, device=image.device, memory_format=torch.channels_last,
-    )  # fmt: skip
-    padded[:, :, before : before + rows, before : before + columns] = image
-    for axis, length in ((2, rows), (3, columns)):
-        for outside, inside in _mirrored_lines(length, before, after):
-            padded.select(axis, outside).copy_(padded.select(axis, inside))
-    return padded
-
-
-@lru_cache(maxsize=256)
-def _mirrored_lines(length: int, before: int, after: int) -> list[tuple[int, int]]:
-    """Return the index of each line in a padded axis's margins, with that of the one it copies."""
-    sources = np.pad(np.arange(length), (before, after), "symmetric") + before
-    return [(index, source) for index, source in enumerate(sources.tolist()) if index != source]
-
-
-def _along(image: Tensor, taps: Sequence[float], axis: int, stride: int = 1) -> Tensor:
-    """Filter one axis, without padding."""
-    channels = image.shape[1]
-    if channels == 1 and len(image) > 1:
-        # A batch of single bands is far quicker as the channels of one image.
-        return _along(image.transpose(0, 1), taps, axis, stride).transpose(0, 1)
-    shape, strides = ((-1, 1), (stride, 1)) if axis == 2 else ((1, -1), (1, stride))
-    weight = image.new_tensor(taps).view(1, 1, *shape).repeat(channels, 1, 1, 1)
-    return functional.conv2d(image, weight, stride=strides, groups=channels)
+def cropped(image: Tensor, margin: int) -> Tensor:
+    """Return a view of the image without `margin` pixels on each side."""
+    return image[..., margin:-margin, margin:-margin] if margin else image
 
 
 def _kriging_weights(ratio: int, kernel: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return the (ratio, 9) weights that best estimate each fine pixel from the coarse ones."""
-    count = 2 * ENLARGE_RADIUS + 1
+    count = 2 * _ENLARGE_RADIUS + 1
     length = (count - 1) * ratio + len(kernel)
     sensing = np.zeros((count, length))
     for index, row in enumerate(sensing):

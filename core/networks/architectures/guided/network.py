@@ -1,68 +1,76 @@
 """The network behind guided sharpening.
 
-It draws no detail of its own. For each band and each cell of 2 x 2 coarse pixels it weighs three
-regressions on the guide, and says how much is noise, how far to fall back to an unguided estimate,
-and what error to expect. So it takes any number of bands and of guide bands, in any units, at any
-whole ratio.
+Each band goes through it alone, in three steps. A CNN on cells of 2 x 2 coarse pixels weighs four
+regressions on the guide. A CNN on the coarse pixels gates and corrects the detail that they give,
+in each quarter of a pixel. Then the result is made to agree with the input. So it takes any number
+of bands and of guide bands, in any units, at any whole ratio.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from ...base import Network
-from . import regression
-from .filters import (
-    DEGRADE_RADIUS,
-    ENLARGE_RADIUS,
-    Sensor,
-    fill,
-    filter_each,
-    high_pass,
-    interpolate,
-    smooth,
-    to_cells,
-)
-from .regression import FEATURES, Evidence
+from .filters import Sensor, cropped, filter_each, from_cells, high_pass, smooth
+from .regression import FEATURES, Evidence, total_of
 
-_CNN_RADIUS = 4
-_UNRELATED = (0.85, 0.95)
-"""Between these shares of a band left unexplained over the scene, the guide is given up."""
-_START = (0.0, 0.5, 0.5, 0.0, 0.0, -1.5, -1.5, 0.05)
-"""The outputs before training: three weights, the gate and share of the fall-back, the logarithms
-of the error's two parts, and how much of the roughness is noise."""
-_SPIKE_VARIANCE, _SPIKE_SHARE = math.log(20), math.log(0.3)
-_MAX_DENOISING = 1.5
-_GATE_WINDOW = (0.25, 0.5, 0.25)
-_STENCILS = (
-    (0, 0, 1, 0, 0),
-    (0, -0.5, 0, 0.5, 0),
-    (0.5, -1, 0, 1, -0.5),
-    (0, 1, -2, 1, 0),
-    (1, -4, 6, -4, 1),
+MARGIN = 12
+"""How many coarse pixels along the edges the regression and the first CNN leave wrong. The later
+steps do so for as many again."""
+
+_START = (0.2, 0.4, 0.4, 0.0, 0.0, 0.0)
+"""The first CNN's outputs before training: a weight for each of the regression's gains, and two
+shares that are noise."""
+_EVEN = (
+    (0, 0, 0, 1, 0, 0, 0),
+    (0, 0, 0.25, -0.5, 0.25, 0, 0),
+    (0, 0.25, -0.5, 0.5, -0.5, 0.25, 0),
+    (0.25, -0.5, 0.25, 0, 0.25, -0.5, 0.25),
 )
-"""The identity, and the first, third, second and fourth differences."""
-_RIM = (0.25, 0.5, 0.25)
+"""The identity and three second differences, whose products span all mirror-symmetric filters."""
+_SHIFTING = (
+    (0, 0, -0.5, 0, 0.5, 0, 0),
+    (0, 0.1, -0.2, 0, 0.2, -0.1, 0),
+    (0, 0, 0.5, -1, 0.5, 0, 0),
+)
+"""The first, third and second differences, whose sum can move an image."""
+
+
+class Summary(NamedTuple):
+    """How the guide suits a band over the whole scene. Pairs are along rows and columns."""
+
+    unexplained: Tensor
+    """(N, 1): the share of the band's `high_pass` that the scene's gains leave."""
+    roughness: Tensor
+    """(N, 1): how many times a second `high_pass` amplifies what is left."""
+    sensor_variance: Tensor
+    """(N, 1): that of the sensor's blur, in coarse pixels squared."""
+    shifts: Tensor
+    """(N, 2, 1): the band's own shift from the guide, in fine pixels."""
+    blurs: Tensor
+    """(N, 2, 1): the variance of the blur that makes the guide as sharp as the band."""
+    falloffs: Tensor
+    """(N, 2, 1): how steeply the guide's spectrum falls towards its Nyquist frequency."""
+    aliasing: Tensor
+    """(N, 2, 1): from 0 if the guide is moved by whole pixels to 1 if by half a pixel."""
+
+    @classmethod
+    def of(cls, rows: Tensor) -> Summary:
+        """Unpack (N, 11, 1), which holds the fields in their order."""
+        return cls(*rows[:, :3].unbind(1), *rows[:, 3:].split(2, 1))
 
 
 class GuidedEstimate(NamedTuple):
-    """The network's results for (N, bands, H, W) pixels, in their units."""
+    """The network's results as (N, 1, *fine), in the units of its input."""
 
     fine: Tensor
-    """(N, bands, H * ratio, W * ratio), which the sensor turns back into the pixels, less noise."""
-    fallback: Tensor
-    """For each cell of 2 x 2 pixels, the weight of the unguided estimate; mostly exactly 0."""
-    gate: Tensor
-    """Like `fallback`, which is 0 where this is negative and the guide is present."""
+    """What the sensor turns back into the pixels, less their noise."""
     error: Tensor | None
-    """Like `fine`: half the width of the 90 % interval around the blend of the two."""
+    """Half the width of the 90 % interval around `fine`."""
 
 
 class GuidedNet(Network):
@@ -70,126 +78,134 @@ class GuidedNet(Network):
 
     normalisation = "neighbour_steps"
     any_bands = takes_guide = True
-    halo = 2 * DEGRADE_RADIUS + regression.RADIUS + _CNN_RADIUS + 2 + 2 * ENLARGE_RADIUS
+    halo = 2 * MARGIN
 
     def __init__(self, scale: int = 2, bands: int = 8, width: int = 16) -> None:
         super().__init__(scale, bands, width=width)
-        self.embed = nn.Conv2d(FEATURES, width, 1)
+        self.scene = nn.Sequential(nn.Linear(9, width), nn.SiLU(), nn.Linear(width, width))
+        self.focus = nn.Sequential(nn.Linear(9, 32), nn.SiLU(), nn.Linear(32, 2 + len(_EVEN) ** 2))
+        self.embed = _pointwise(FEATURES, width)
         self.near = nn.Conv2d(width, width, 3, padding=1)
-        self.far = nn.Conv2d(width, width, 3, padding=1)
-        self.mix = nn.Conv2d(width, width, 1)
-        self.head = nn.Conv2d(width, len(_START), 1)
-        self.scene = nn.Sequential(nn.Linear(6, width), nn.SiLU(), nn.Linear(width, width))
-        self.focus = nn.Sequential(nn.Linear(6, width), nn.SiLU(), nn.Linear(width, 5))
-        for weights in (self.head.weight, *self.focus[-1].parameters()):
+        self.mix = _pointwise(width, width)
+        self.weigh = _pointwise(width, len(_START))
+        self.context = _pointwise(width, 2 * width)
+        self.stem = nn.Conv2d(8, width, 3, padding=1, bias=False)
+        self.body = nn.Conv2d(width, width, 3, padding=1)
+        self.head = _pointwise(width, 8)
+        self.error = nn.Sequential(
+            nn.Conv2d(width + 2, 8, 3, padding=1), nn.SiLU(), _pointwise(8, 5)
+        )
+        for weights in (self.weigh.weight, *self.head.parameters(), *self.focus[-1].parameters()):
             weights.data.zero_()
-        self.head.bias = nn.Parameter(torch.tensor(_START))
+        self.embed.weight.data *= 0.4
+        self.weigh.bias = nn.Parameter(torch.tensor(_START))
 
     def forward(
-        self, sensor: Sensor, pixels: Tensor, evidence: Evidence, summary: Tensor,
-        valid: Tensor | None = None, usable: Tensor | None = None, with_error: bool = False,
+        self, sensor: Sensor, pixels: Tensor, evidence: Evidence, summary: Summary,
+        with_error: bool = False, margin: int = MARGIN,
     ) -> GuidedEstimate:  # fmt: skip
-        """Sharpen `pixels`, given what `regress` found for them and for the same `usable`.
+        """Sharpen one band's (N, 1, H, W) `pixels`, whose gaps must be filled.
 
-        `summary` is (N, 6, bands): the share of each band that the scene's gains leave; its shift
-        from the guide along rows and columns, and the variance of its blur along each, in fine
-        pixels; and how much `high_pass` amplifies what is left. `valid` is like `pixels`, 1 where
-        they are valid and else 0.
+        `evidence` is what `regress` found for that band. The results lack `margin` coarse pixels on
+        each side, an even number.
         """
-        unexplained, shifts, blurs = (summary[:, 0] + 0.01).log(), summary[:, 1:3], summary[:, 3:5]
-        coarseness = torch.full_like(unexplained, 2 / sensor.ratio)
-        common = unexplained * 0.5 + 1, (summary[:, 5] - 4.3) * 2, coarseness, coarseness**2
-        scenes = [
-            torch.stack([blur * 6, other * 6, *common], 2)
-            for blur, other in (blurs.unbind(1), blurs.flip(1).unbind(1))
-        ]
-        bias = self.scene(scenes[0]) + self.scene(scenes[1])
-        *weights, distrust, share, level, slope, noise = self._outputs(evidence.features, bias)
+        scenes = _scene_inputs(summary, sensor.ratio)
+        cells = self._cell_features(evidence.features[:, 0], scenes, margin // 2)
+        *weights, first, second = self.weigh(cells).contiguous().split(1, 1)
+        tried = cropped(evidence.gains[:, :, :, 0], margin // 2).unbind(1)
+        gains = total_of(each * weight for each, weight in zip(tried, weights))
+        target, predictors, disagreement = (cropped(each, margin) for each in evidence[2:5])
+        detail = cropped(evidence.detail, margin * sensor.ratio)
+        fit = total_of(from_cells(g).mul_(x) for g, x in _by_channel(gains, predictors))
+        injected = total_of(sensor.from_cells(g).mul_(x) for g, x in _by_channel(gains, detail))
+        injected = filter_each(injected, self._kernels(scenes, summary.shifts))
 
-        kernels = self._kernels(scenes, shifts)
-        injected = filter_each(_injected(sensor, evidence, weights), kernels)
-        seen = sensor.degrade(injected, None if valid is None else sensor.repeat(valid))
+        residual = target - fit
+        inputs, size = _normalised(residual, fit, sensor.to_quarters(injected), disagreement)
+        hidden = self._pixel_features(inputs, cells)
+        correction, gate = map(sensor.from_quarters, self.head(hidden).split(4, 1))
+        injected = gate.add_(1).relu_() * injected
+        injected += correction.mul_(sensor.interpolate(size))
+
         # A real sensor's noise and aliasing would be amplified into rings and zigzags.
-        noise = interpolate(_unit_clamp(noise) * _MAX_DENOISING, 2, pixels.shape)
-        fine = injected + sensor.enlarge(fill(pixels - seen - noise * evidence.roughness, valid))
+        noise = from_cells(first / 8) * residual + from_cells(second / 32) * high_pass(residual)
+        fine = sensor.enlarge(cropped(pixels, margin) - noise - sensor.degrade(injected)) + injected
+        if not with_error:
+            return GuidedEstimate(fine, None)
+        seen = torch.cat([hidden, size.log() / 2, inputs[:, :1].abs()], 1).detach()
+        floor, slope = (self.error(seen) - 1).clamp(-9, 9).exp().split(4, 1)
+        floor, slope = sensor.from_quarters(floor * size), sensor.interpolate(slope.contiguous())
+        error = floor.square() + (slope * injected.detach()).square()
+        return GuidedEstimate(fine, (error + 1e-12).sqrt())
 
-        # The window keeps the weight at 0 over whole tiles, where `fast` then need not run.
-        gate = smooth(distrust, _GATE_WINDOW) + (unexplained[..., None, None] + 1.3)
-        start, end = _UNRELATED
-        least = ((summary[:, 0, :, None, None] - start) / (end - start)).clamp(0, 1)
-        least = torch.maximum(least, _spikes(evidence.features))
-        if usable is not None:
-            missing = to_cells((1 - usable) if valid is None else (1 - usable) * valid)
-            least = torch.maximum(least, (smooth(missing, _RIM) * 4).clamp_max(1))
-        fallback = torch.maximum(_unit_clamp(gate) * _unit_clamp(share + gate), least)
-        error = None
-        if with_error:
-            floor, gain = (
-                sensor.interpolate(log.clamp(-9, 9).exp(), fine.shape) for log in (level, slope)
-            )
-            structure = high_pass(fine.detach()).square() * 0.1 + injected.detach().square()
-            error = (floor.square() + gain.square() * structure).sqrt()
-        return GuidedEstimate(fine, fallback, gate, error)
+    def _cell_features(self, features: Tensor, scenes: Sequence[Tensor], margin: int) -> Tensor:
+        """Return the first CNN's features as (N, width, *cells), less `margin` cells."""
+        inputs = cropped(features, max(margin - 1, 0)).contiguous(memory_format=torch.channels_last)
+        bias = self.scene(scenes[0]) + self.scene(scenes[1])
+        hidden = self.embed(inputs).add_(bias[:, 0, :, None, None]).relu_()
+        hidden = cropped(self.near(hidden).add_(hidden).relu_(), min(margin, 1))
+        return self.mix(hidden).relu_()  # type: ignore[no-any-return]
+
+    def _pixel_features(self, inputs: Tensor, cells: Tensor) -> Tensor:
+        """Return the second CNN's features as (N, width, *coarse), given those of the first."""
+        count, _, rows, columns = inputs.shape
+        # A cell's context holds that of its two columns, and is added to both of its rows.
+        context = self.context(cells).permute(0, 2, 3, 1).reshape(count, rows // 2, 1, -1)
+        hidden = self.stem(inputs.contiguous(memory_format=torch.channels_last)).permute(0, 2, 3, 1)
+        hidden = (hidden.reshape(count, rows // 2, 2, -1) + context).relu_()
+        hidden = hidden.view(count, rows, columns, -1).permute(0, 3, 1, 2)
+        return self.body(hidden).add_(hidden).relu_()  # type: ignore[no-any-return]
 
     def _kernels(self, scenes: Sequence[Tensor], shifts: Tensor) -> Tensor:
-        """Return (N, bands, 5, 5) filters that give the guide each band's shift and sharpness."""
-        stencils = shifts.new_tensor(_STENCILS)
-        taps: list[Tensor] = []
-        crossed: list[Tensor] = []
+        """Return (N, 1, 7, 7) filters that give the guide each band's shift and sharpness."""
+        even, shifting = shifts.new_tensor(_EVEN), shifts.new_tensor(_SHIFTING)
+        taps, terms = [], []
         for scene, shift in zip(scenes, shifts.unbind(1)):
-            blur, ripple, near, far, cross = self.focus(scene).unbind(2)
-            amounts = [
-                shift * (1 + near),
-                shift * far * 0.2,
-                blur * 0.2 + shift**2 / 2,
-                ripple * 0.04,
-            ]
-            taps.append(stencils[0] + torch.stack(amounts, 2) @ stencils[1:])
-            crossed.append(cross[..., None, None] * 0.02)
-        separable = taps[0][..., None] * taps[1][..., None, :]
-        return torch.add(separable, (crossed[0] + crossed[1]) * stencils[3].outer(stencils[3]))
-
-    def _outputs(self, features: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
-        """Return the CNN's outputs, each (N, bands, *cells). Each band goes through it alone."""
-        inputs = features.flatten(0, 1).contiguous(memory_format=torch.channels_last)
-        # The weights take on the features' scaling, which saves a pass over them.
-        hidden = functional.conv2d(inputs, self.embed.weight * 0.4, self.embed.bias)
-        bias = bias.flatten(0, 1) + 0.6 * self.embed.weight.sum((1, 2, 3))
-        hidden = hidden.add_(bias[..., None, None]).relu_()
-        hidden = self.far(self.near(hidden).relu_()).add_(hidden).relu_()
-        outputs = self.head(self.mix(hidden).relu_()).transpose(0, 1).contiguous()
-        return tuple(outputs.unflatten(1, features.shape[:2]).unbind())
+            outputs = self.focus(scene)
+            amounts = [shift * (1 + outputs[..., 0]), shift * outputs[..., 1], shift**2]
+            taps.append(even[0] + torch.stack(amounts, 2) @ shifting)
+            terms.append(even.T @ outputs[..., 2:].unflatten(2, (len(even), -1)) @ even * 0.1)
+        return torch.add(taps[0][..., None] * taps[1][..., None, :], terms[0] + terms[1].mT)
 
 
-def _injected(sensor: Sensor, evidence: Evidence, weights: Sequence[Tensor]) -> Tensor:
-    """Return the guide's detail times the weighted sum of the three regressions' gains."""
-    terms = (
-        sensor.interpolate(
-            scene * weights[0] + wide * weights[1] + narrow * weights[2], detail.shape
+def _pointwise(inputs: int, outputs: int) -> nn.Conv2d:
+    """Return a 1 x 1 convolution. The dilation only makes PyTorch choose a quicker kernel."""
+    return nn.Conv2d(inputs, outputs, 1, dilation=2)
+
+
+def _by_channel(first: Tensor, second: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield each channel of two images, as (N, 1, rows, columns)."""
+    return zip(first.split(1, 1), second.split(1, 1))
+
+
+def _scene_inputs(summary: Summary, ratio: int) -> list[Tensor]:
+    """Return the summary scaled to about -1 to 1, as (N, 1, 9) for rows and for columns."""
+    coarseness = torch.full_like(summary.roughness, 2 / ratio)
+    common = [
+        (summary.unexplained + 0.01).log() * 0.5 + 1,
+        (summary.roughness - 4.3) * 2,
+        1 - summary.sensor_variance * 6.6,
+        coarseness,
+        coarseness**2,
+    ]
+    blurs, falloffs = summary.blurs * 6, (summary.falloffs - 2.5) * 0.6
+    return [
+        torch.stack(
+            [blurs[:, i], blurs[:, 1 - i], falloffs[:, i], summary.aliasing[:, i], *common], 2
         )
-        * detail[:, None]
-        for (scene, wide, narrow), detail in zip(
-            evidence.gains.unbind(2), evidence.detail.unbind(1)
-        )
-    )
-    return reduce(Tensor.add_, terms)
+        for i in (0, 1)
+    ]
 
 
-def _spikes(features: Tensor) -> Tensor:
-    """Return up to 1 around strong detail that the guide lacks, such as glint, and else 0.
+def _normalised(
+    residual: Tensor, fit: Tensor, quarters: Tensor, disagreement: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return the second CNN's (N, 8, *coarse) inputs, and their (N, 1, *coarse) unit.
 
-    Undoing the blur by a linear filter would draw rings around it.
+    The unit is their local size, so that faint and strong edges look alike.
     """
-    total, left = features[:, :, regression.NARROW_TOTAL], features[:, :, regression.NARROW_LEFT]
-    score = torch.minimum(left - _SPIKE_VARIANCE, (left - total - _SPIKE_SHARE) * 2).clamp(0, 1)
-    return functional.max_pool2d(score, 3, 1, 1) if score.any() else score
-
-
-def _unit_clamp(values: Tensor) -> Tensor:
-    """Clamp to 0 to 1, keeping those gradients that lead back into that range."""
-    clamped = values.clamp(0, 1)
-    if not values.requires_grad:
-        return clamped
-    excess, probe = (values - clamped).detach(), values - values.detach()
-    probe.register_hook(lambda gradient: gradient * (gradient * excess >= 0))
-    return clamped.detach() + probe
+    fit = fit * 0.4
+    power = total_of(each.square() for each in (residual, fit, *quarters.split(1, 1)))
+    size = smooth(power.detach()).add_(1e-4).sqrt_()
+    residual, fit = residual / size, fit / size
+    return torch.cat([residual, fit, residual * fit, disagreement, quarters / size], 1), size * 0.25

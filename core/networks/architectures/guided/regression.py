@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import reduce
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .filters import Sensor, fill, high_pass, smooth, to_cells
+from .filters import Sensor, cell_filter, fill, high_pass, smooth, to_cells
 
-FEATURES = 14
-NARROW_TOTAL, NARROW_LEFT = 5, 7
-"""Among the features: a band's variance in the narrow window, and what the wide gains leave."""
-RADIUS = 8
-"""How many coarse pixels around a pixel affect its cell's results, beside the sensor's blur."""
+FEATURES = 16
+WIDE_VARIANCE, WIDE_SHARE_LEFT = 0, 12
+"""Among the features, the logarithms of two things in the wide window: a band's variance, and the
+share of all bands' variance that its gains leave."""
 
-_WIDE = (0.1, 0.25, 0.3, 0.25, 0.1)
-"""The wide window, in cells. The narrow one is that of `to_cells`."""
+_WIDE = cell_filter((0.1, 0.25, 0.3, 0.25, 0.1))
+"""The wide window. The narrow one is that of `to_cells`."""
 _RIDGES = ((0.15, 0.05), (0.08, 0.03))
 """For the wide and the narrow window: a share of the guide's local variance, and of the scene's."""
 _FLOOR = 1e-3
@@ -27,13 +27,29 @@ class Evidence(NamedTuple):
     """What the regression finds. K counts the guide's bands, and a cell is 2 x 2 coarse pixels."""
 
     gains: Tensor
-    """(3, N, K, bands, *cells): those of the scene, of a wide window and of a narrow one."""
+    """(N, 4, K, bands, *cells): those of the scene, of a wide window and of a narrow one, and how
+    the scene's change for finer detail."""
     features: Tensor
-    """(N, bands, FEATURES, *cells): logarithms of local variances, which say how well each fits."""
+    """(N, bands, FEATURES, *cells): local variances and correlations, which say how each fits."""
+    target: Tensor
+    """(N, bands, *coarse): the `high_pass` of the bands."""
+    predictors: Tensor
+    """(N, K, *coarse): the `high_pass` of the degraded guide."""
+    disagreement: Tensor
+    """(N, 1, *coarse): how the scene's fit correlates with what it leaves, over all bands. It is
+    negative where the guide shows something that the bands do not."""
     detail: Tensor
-    """(N, K, *fine pixels): what the coarse sensor would have missed of the guide."""
-    roughness: Tensor
-    """Like the pixels: the part of their finest pattern that the scene's gains do not explain."""
+    """(N, K, *fine): what the coarse sensor would have missed of the guide."""
+
+    def select(self, band: int) -> Evidence:
+        """Return the evidence for one band, with a band axis of length 1."""
+        only = slice(band, band + 1)
+        gains, features, target = (
+            self.gains[:, :, :, only],
+            self.features[:, only],
+            self.target[:, only],
+        )
+        return self._replace(gains=gains, features=features, target=target)
 
 
 def regress(
@@ -43,49 +59,73 @@ def regress(
 
     `pixels` is (N, bands, H, W) and `guide` (N, K, H * ratio, W * ratio); the caller scales both so
     that their `high_pass` has a variance of about 1 over the scene. Only pixels where the (N, 1, H,
-    W) `usable` is 1 count. `prior` holds the scene's gains, as (N, K, bands); each window's are
-    drawn towards the wider's.
+    W) `usable` is 1 count. `prior` is (N, 2, K, bands): the scene's gains, and their change for
+    finer detail. Each window's are drawn towards the wider's. Results are wrong within 8 coarse
+    pixels of the edges, or for `detail` within 10.
     """
-    fine_usable = None if usable is None else sensor.repeat(usable)
-    degraded = sensor.degrade(guide, fine_usable)
-    detail = guide - sensor.enlarge(fill(degraded, usable)).contiguous()
-    if fine_usable is not None:
-        detail *= fine_usable
+    if usable is None:
+        degraded = sensor.degrade(guide)
+        detail = guide - sensor.enlarge(degraded)
+    else:
+        mask = sensor.repeat(usable)
+        degraded = sensor.degrade(guide * mask) / (1 - sensor.degrade(1 - mask)).clamp_min(1e-3)
+        detail = (guide - sensor.enlarge(fill(degraded, usable))).mul_(mask)
     target, predictors = high_pass(pixels, usable), high_pass(degraded, usable)
 
     size, bands = predictors.shape[1], target.shape[1]
-    pairs = [(row, column) for row in range(size) for column in range(row + 1)]
-    products = [predictors[:, i, None] * predictors[:, : i + 1] for i in range(size)]
-    products += [predictors[:, i, None] * target for i in range(size)]
-    unseen = sensor.degrade(reduce(torch.add, detail.square().split(1, 1)) / size)
-    explained = (predictors[:, i, None] * prior[:, i, :, None, None] for i in range(size))
-    roughness = high_pass(target - reduce(Tensor.add_, explained), usable) / 4
-    narrow = to_cells(torch.cat([*products, target.square(), roughness.square(), unseen], 1))
-    gains = narrow.new_empty(3, len(narrow), size, bands, *narrow.shape[2:])
-    gains[0] = prior[..., None, None]
-    own, shared = [], [narrow[:, -1:]]
-    for level, (means, (local, scene)) in enumerate(zip((smooth(narrow, _WIDE), narrow), _RIDGES)):
-        sizes = [len(pairs), size * bands, bands, bands, 1]
-        squares, crossed, total, rough, _ = means.split(sizes, 1)
-        matrix = {pair: squares[:, index, None] for index, pair in enumerate(pairs)}
-        crossed = crossed.unflatten(1, (size, bands))
-        power = reduce(torch.add, (matrix[i, i] for i in range(size))) / size
-        ridge = power * local + scene
-        _solve(matrix, ridge, crossed + gains[level] * ridge[:, None], gains[level + 1])
-        tried = gains[: level + 2]
-        fitted = _quadratic_form(matrix, tried)
-        agreed = reduce(Tensor.add_, (tried[:, :, i] * crossed[:, i] for i in range(size)))
-        own += [rough, total, *(total - 2 * agreed + fitted)]
-        shared.append(power)
-
-    left, total = (reduce(torch.add, own[index].split(1, 1)).clamp_min(0) for index in (-2, -4))
-    shared.append((left + _FLOOR) / (total + _FLOOR))
-    logs = [
-        part.clamp_min_(0).add_(_FLOOR).log_()
-        for part in (torch.stack([*own, fitted[0]], 2), torch.stack(shared, 2))
+    explained = predicted(predictors, prior)
+    residual = target - explained
+    disagreement = band_mean(residual * explained) / (
+        smooth(band_mean(residual.square() + explained.square())) + _FLOOR
+    )
+    narrow = [
+        torch.cat(
+            [to_cells(predictors[:, i, None] * predictors[:, : i + 1]) for i in range(size)], 1
+        ),
+        torch.stack([to_cells(predictors[:, i, None] * target) for i in range(size)], 1),
+        to_cells(target.square()),
     ]
-    features = torch.cat([log.expand(-1, bands, -1, -1, -1) for log in logs], 2)
-    return Evidence(gains, features, detail, roughness / 16)
+    pairs = [(row, column) for row in range(size) for column in range(row + 1)]
+    gains = target.new_empty(len(target), 4, *narrow[1].shape[1:])
+    gains[:, ::3] = prior[..., None, None]
+    own, shared = [], []
+    for level, (squares, crossed, variance) in enumerate((map(_WIDE, narrow), narrow)):
+        matrix = {pair: squares[:, index, None] for index, pair in enumerate(pairs)}
+        power = total_of(matrix[i, i] / size for i in range(size))
+        ridge = power * _RIDGES[level][0] + _RIDGES[level][1]
+        _solve(matrix, ridge, crossed + gains[:, level] * ridge[:, None], gains[:, level + 1])
+        tried = gains[:, : level + 2].transpose(0, 1)
+        fitted = _quadratic_form(matrix, tried)
+        agreed = total_of(tried[:, :, i] * crossed[:, i] for i in range(size)).mul_(2)
+        left, variance = (variance - agreed).add_(fitted).clamp_min_(0), variance + _FLOOR
+        own += [variance.log(), agreed[0] / (variance + fitted[0])]
+        own += (left + _FLOOR).div_(variance).log_()
+        pooled = [(band_mean(each) + _FLOOR) / band_mean(variance) for each in left[1 - level : 2]]
+        shared += [(power + _FLOOR).log(), *map(torch.log, pooled)]
+    # What is as rough as white noise has a large second Laplacian beside its first.
+    rough = to_cells(high_pass(residual, usable).square_()) / 16
+    own += [
+        (rough + _FLOOR).div_(left[0] + _FLOOR).log_(),
+        (fitted[0] + _FLOOR).div_(variance).log_(),
+    ]
+    features = torch.stack([*own, *(each.expand(-1, bands, -1, -1) for each in shared)], 2)
+    return Evidence(gains, features, target, predictors, disagreement, detail)
+
+
+def predicted(predictors: Tensor, prior: Tensor) -> Tensor:
+    """Return the (N, bands, H, W) that the scene's gains make of (N, K, H, W) predictors."""
+    gains = prior[:, 0, :, :, None, None].unbind(1)
+    return total_of(each * gain for each, gain in zip(predictors.split(1, 1), gains))
+
+
+def total_of(terms: Iterable[Tensor]) -> Tensor:
+    """Return the sum of tensors, added in order into the first, so that all tiles round alike."""
+    return reduce(Tensor.add_, terms)
+
+
+def band_mean(image: Tensor) -> Tensor:
+    """Return the mean over the bands of (N, bands, H, W), as (N, 1, H, W)."""
+    return total_of(band / image.shape[1] for band in image.split(1, 1))
 
 
 def _quadratic_form(matrix: dict[tuple[int, int], Tensor], gains: Tensor) -> Tensor:
@@ -96,7 +136,7 @@ def _quadratic_form(matrix: dict[tuple[int, int], Tensor], gains: Tensor) -> Ten
         for column in range(row):
             term += gains[:, :, column] * (2 * matrix[row, column])
         terms.append(term.mul_(gains[:, :, row]))
-    return reduce(Tensor.add_, terms)
+    return total_of(terms)
 
 
 def _solve(
