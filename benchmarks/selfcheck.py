@@ -225,13 +225,10 @@ def calibrate(data: Path, folder: Path) -> None:
     places = [case.place for case in cases if case.kind == "real"]
     peers = {place: len(group) for group in PLACES_BY_SENSORS.values() for place in group}
     weights = [1 / places.count(place) / peers[place] for place in places]
-
-    def real_quantile(values: np.ndarray, level: float) -> float:
-        return float(np.quantile(values[is_real], level, method="inverted_cdf", weights=weights))
-
-    share = real_quantile(true / scaled, 0.5)
+    share = (weights @ true[is_real]) / (weights @ scaled[is_real])
     residuals = (true - share * scaled) / np.sqrt(scaled).clip(max=1)
-    below, above = -real_quantile(residuals, 0.05), np.quantile(residuals[~is_real], 0.95)
+    below = -np.quantile(residuals[is_real], 0.05, method="inverted_cdf", weights=weights)
+    above = np.quantile(residuals[~is_real], 0.95)
     print(f"\nConfirmed share {share:.2f}; margins {below:.2f} dB below and {above:.2f} dB above.")
 
 

@@ -25,10 +25,11 @@ from ...raster.base import Raster
 from ...raster.sampling import read_aligned_patches, sample_valid_blocks
 from ...raster.windows import Window
 
-CONFIRMED_SHARE = 0.41
-"""The median, over real pairs of images, of the true gain over the scaled gain."""
-MARGIN_BELOW_DB, MARGIN_ABOVE_DB = 0.6, 2.4
-"""From the expected gain to the ends of its range, from a scaled gain of 1 dB on; rounded up."""
+CONFIRMED_SHARE = 0.5
+"""The mean true gain of real pairs of images over their mean scaled gain: it leaves no bias."""
+MARGIN_BELOW_DB, MARGIN_ABOVE_DB = 0.65, 2.7
+"""From the expected gain to the ends of its range, from a scaled gain of 1 dB on. They are the
+fitted ones plus 0.05 dB, since gains differ a little from one processor to another."""
 GUIDED_SHARES = (0.67, 0.5, 1.1)
 """For guided bands, the expected gain and the ends of its range, as shares of the scaled gain."""
 
