@@ -23,8 +23,7 @@ def run(job: Job, feedback: Feedback | None = None) -> Any:
     module, function = job.runner.split(":")
     feedback = feedback or Feedback()
     with translate_errors(), _forward_log(feedback):
-        # A batch checks each scene by itself, so that a bad one does not stop the others.
-        if job.public and job.name not in ("batch", "checkengine"):
+        if job.public and not job.checks_itself:
             # Not at the top: this module must load in QGIS, and in an engine that lacks a library.
             from ..sources.preflight import check_job
 

@@ -38,6 +38,7 @@ class Attribution(Job):
     title = "Attribution map"
     runner = "attribution.run:attribution"
     result = AttributionResult
+    reads_whole_raster = False
 
     input: RasterInput = declare(Kind.RASTER, "Input raster", "The imagery before sharpening.")
     point: Point = declare(Kind.POINT, "Point", "The place to explain, best on an edge.")

@@ -54,6 +54,8 @@ class Batch(Job):
     title = "Super-resolve many scenes"
     runner = "batch.run:batch"
     result = BatchResult
+    # Each scene is checked by itself, so that a bad one does not stop the others.
+    checks_itself = True
 
     inputs: tuple[RasterInput, ...] = declare(
         Kind.RASTER, "Scenes", "Rasters and products, or folders of them.", many=True, folders=True

@@ -39,6 +39,7 @@ class CheckEngine(Job):
     title = "Check the engine"
     runner = "app.check:check_engine"
     result = CheckResult
+    checks_itself = True
 
     quick: bool = declare(
         Kind.BOOLEAN, "Quick check", "Load the libraries, but try only superresolve.", False

@@ -106,6 +106,7 @@ class DescribeScene(Job):
     title = "Describe a scene"
     runner = "sources.describe:describe_scene"
     result = SceneDescription
+    reads_whole_raster = False
 
     input: RasterInput = declare(Kind.RASTER, "Input raster", "The imagery to describe.")
     report: str | None = declare(

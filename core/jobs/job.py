@@ -24,12 +24,21 @@ class Job:
     """The frozen dataclass, of JSON values, that the runner returns."""
     public: ClassVar[bool] = True
     """Whether the command line and the Python API offer it."""
+    checks_itself: ClassVar[bool] = False
+    """Whether its runner checks sizes and paths, and not the engine before it."""
+    reads_whole_raster: ClassVar[bool] = True
+    """Whether its work grows with its raster, to which the size limits then apply."""
 
     def __post_init__(self) -> None:
         for name, parameter, default in declared_fields(self):
             value = getattr(self, name)
             if value is not None or default is not None:
                 object.__setattr__(self, name, parameter.validate(name, value))
+
+    @property
+    def enlargement(self) -> int:
+        """How many times finer than its input the raster is that the job goes over."""
+        return 1
 
     def changed(self, names: Collection[str]) -> list[str]:
         """Return those of the fields `names` that are not at their defaults, in capitals."""

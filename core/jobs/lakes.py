@@ -154,6 +154,11 @@ class DetectLakes(Job):
         create_by_default=False,
     )
 
+    @property
+    def enlargement(self) -> int:
+        """SCALE; without it 4 if a model is named, and else 1."""
+        return self.scale or (4 if self.model or self.model_file else 1)
+
 
 @dataclass(frozen=True)
 class Assessment:

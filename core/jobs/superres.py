@@ -189,6 +189,11 @@ class Superresolve(Job):
     guide: RasterInput | None = guide_field()
     guided: bool = guided_field()
 
+    @property
+    def enlargement(self) -> int:
+        """SCALE."""
+        return self.scale
+
 
 @dataclass(frozen=True)
 class Degrade(Job):

@@ -17,14 +17,14 @@ from ..io.checks import (
 )
 from ..jobs.job import Job
 from ..jobs.parameters import Kind, declared_fields
-from ..jobs.superres import model_files
+from ..jobs.scenes import ImportScene
+from ..jobs.superres import Superresolve, model_files
 from ..jobs.values import RasterInput, VectorInput
 
 if TYPE_CHECKING:
     from .reader import RasterHeader
 
 _INPUT_KINDS = (Kind.RASTER, Kind.VECTOR, Kind.FILE, Kind.LAYER)
-_READ_ONLY_A_SAMPLE = ("attribution", "describescene")
 _AREA_FIELDS = ("roi", "tiles")
 """With one of these, a job reads only part of its raster, and checks that part's size itself."""
 _RAW_FORMATS = (".asc", ".bil", ".bip", ".bsq", ".flt", ".grd", ".sdat")
@@ -127,8 +127,8 @@ def _check_size(job: Job) -> None:
     """Check the job's first raster field. With a REFERENCE, only their common area is read."""
     fields = [name for name, parameter, _ in declared_fields(job) if parameter.kind is Kind.RASTER]
     # The INPUT of importscene is declared as a file, since QGIS cannot load a product as a layer.
-    fields = ["input"] if job.name == "importscene" else fields
-    is_partial = job.name in _READ_ONLY_A_SAMPLE or any(_values(job, f) for f in _AREA_FIELDS)
+    fields = ["input"] if isinstance(job, ImportScene) else fields
+    is_partial = not job.reads_whole_raster or any(_values(job, f) for f in _AREA_FIELDS)
     for given in map(RasterInput.of, _values(job, fields[0]) if fields and not is_partial else ()):
         header = _header(given)
         if header is None:
@@ -139,16 +139,9 @@ def _check_size(job: Job) -> None:
             if (extent := getattr(job, "extent", None))
             else grid.window
         )
-        if job.name == "superresolve":
-            check_output_size(window.finer(_scale(job)), bands)
+        if isinstance(job, Superresolve):
+            check_output_size(window.finer(job.enlargement), bands)
             continue
         for reference in filter(None, map(_header, _values(job, "reference"))):
             window = min(window, reference.grid.window, key=lambda area: area.height * area.width)
-        check_raster_size(given.label, window, bands, _scale(job))
-
-
-def _scale(job: Any) -> int:
-    """Return how many times finer than its input the raster is that the job goes over."""
-    if job.name == "detectlakes":
-        return job.scale or (4 if job.model or job.model_file else 1)
-    return int(job.scale) if job.name == "superresolve" else 1
+        check_raster_size(given.label, window, bands, job.enlargement)

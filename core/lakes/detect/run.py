@@ -160,7 +160,7 @@ def modelled_water(
     if is_lone_band(scene):
         roles = {"nir": scene.data_bands[0]}
     if job.model in (None, "fast") and not job.model_file:
-        return ModelledWater(scene, roles, job.device, job.scale or (4 if job.model else 1))
+        return ModelledWater(scene, roles, job.device, job.enlargement)
     return ModelledWater(
         _superresolved_if_asked(scene, job, feedback, superresolve), roles, job.device
     )
@@ -178,7 +178,7 @@ def _superresolved_if_asked(
 
 
 def _enlarge_options(job: DetectLakes) -> EnlargeOptions:
-    return EnlargeOptions(job.scale or 4, job.model or "fast", job.model_file, job.device)
+    return EnlargeOptions(job.enlargement, job.model or "fast", job.model_file, job.device)
 
 
 def _threshold(
