@@ -30,7 +30,7 @@ CONFIRMED_SHARE = 0.5
 MARGIN_BELOW_DB, MARGIN_ABOVE_DB = 0.65, 2.7
 """From the expected gain to the ends of its range, from a scaled gain of 1 dB on. They are the
 fitted ones plus 0.05 dB, since gains differ a little from one processor to another."""
-GUIDED_SHARES = (0.67, 0.5, 1.1)
+GUIDED_SHARES = (0.65, 0.5, 1.1)
 """For guided bands, the expected gain and the ends of its range, as shares of the scaled gain."""
 
 _TILE, _MAX_TILES = 48, 9
