@@ -23,6 +23,7 @@ from ..models.model import Model
 from ..raster.base import Band, Cropped, DerivedRaster
 from ..raster.encoding import Encoding
 from ..raster.geodesy import pixel_size_metres
+from ..raster.native import recorded_scale
 from ..raster.patch import Patch
 from ..raster.windows import Window
 from ..sources.scene import Scene, open_scene
@@ -88,9 +89,7 @@ class _SceneWater(DerivedRaster):
         self.encoding = Encoding(np.dtype(np.uint8), UNSEEN)
         self.block_size = 512
         self._ground = ground = Ground(scene)
-        enlarged = scene.tags.get("FINESCALE_SCALE", "")
-        repeats = scene.native_grids[ground.first_band].factor
-        factor = int(enlarged) if enlarged.isdecimal() else repeats
+        factor = max(recorded_scale(scene), scene.native_grids[ground.first_band].factor)
         pixel_m = factor * math.sqrt(math.prod(pixel_size_metres(scene)))
         is_modelled = isinstance(mapper.method, ModelledWater)
         facts = SceneFacts(

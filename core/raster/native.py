@@ -12,6 +12,8 @@ from .grid import NativeGrid
 from .patch import Patch
 from .windows import Window
 
+SCALE_TAG = "FINESCALE_SCALE"
+
 
 class NativePixels(DerivedRaster):
     """Some bands of `source` on the coarser grid of their real pixels, with the stored values.
@@ -52,3 +54,9 @@ class NativePixels(DerivedRaster):
                 np.copyto(values, other.values, where=other.mask & ~valid)
                 valid |= other.mask
         return Patch(values, valid).simplified()
+
+
+def recorded_scale(raster: Raster) -> int:
+    """Return how many times finer Finescale has made a raster's pixels, by its tags; else 1."""
+    scale = raster.tags.get(SCALE_TAG, "")
+    return max(int(scale), 1) if scale.isdecimal() else 1

@@ -14,6 +14,7 @@ from ..base.errors import FinescaleError
 from ..base.version import version
 from ..raster.base import DerivedRaster, Raster, require_imagery
 from ..raster.interpolation import apply_taps
+from ..raster.native import SCALE_TAG
 from ..raster.patch import Patch
 from ..raster.windows import Window
 from .degradation import bicubic_kernel, sensor_kernel
@@ -46,7 +47,7 @@ class Degraded(DerivedRaster):
         self.block_size = 256
         method = describe_degradation(mtf)
         self.tags = {
-            **source.tags,
+            **{key: text for key, text in source.tags.items() if key != SCALE_TAG},
             "FINESCALE_DEGRADED": f"{scale} times coarser than {source.label}, {method}",
             "FINESCALE_VERSION": version(),
         }

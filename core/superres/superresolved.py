@@ -10,7 +10,7 @@ from ..base.version import version
 from ..models.model import Bicubic, Model
 from ..raster.base import DerivedRaster, Raster, chunked, require_imagery
 from ..raster.grid import NativeGrid
-from ..raster.native import NativePixels
+from ..raster.native import SCALE_TAG, NativePixels
 from ..raster.patch import Patch
 from ..raster.stack import read_in_groups
 from ..raster.windows import Window
@@ -32,7 +32,7 @@ def estimate_tags(
         ESTIMATE_TAG: "The detail finer than the source's pixels is a model's estimate.",
         "FINESCALE_MODEL": model,
         "FINESCALE_WEIGHTS_SHA256": sha256 or "none",
-        "FINESCALE_SCALE": str(scale),
+        SCALE_TAG: str(scale),
         "FINESCALE_CONSERVE": str(conserve).lower(),
         "FINESCALE_SOURCE": source.label,
         "FINESCALE_VERSION": version(),

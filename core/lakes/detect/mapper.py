@@ -19,6 +19,7 @@ from ...io.checks import check_raster_size
 from ...io.vector.features import Features, transform_geometries
 from ...jobs.values import Extent
 from ...raster.geodesy import pixel_size_metres
+from ...raster.native import recorded_scale
 from ...raster.windows import Window
 from ..clipping import NO_CLIPPING, ClipLayers, complement
 from ..geometry import Eraser, explode, make_valid, no_geometries
@@ -58,9 +59,7 @@ class LakeMapper:
     ) -> None:
         raster = method.raster
         # This also refuses a raster that is not georeferenced.
-        self._pixel_m = math.sqrt(math.prod(pixel_size_metres(raster)))
-        if (scale := raster.tags.get("FINESCALE_SCALE", "")).isdecimal():
-            self._pixel_m *= int(scale)
+        self._pixel_m = math.sqrt(math.prod(pixel_size_metres(raster))) * recorded_scale(raster)
         self.method, self.water = method, method.fraction
         self._min_area, self._feedback = min_area, feedback
         self.count, self.area_m2, self.observed_share = 0, 0.0, 0.0

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 _DARK, _BRIGHT = 0.003, 0.9
 """The quantiles of each band that stand for its darkest ground and for bright land."""
 _BRIGHT_REFLECTANCE, _DARK_WATER = 0.3, 0.03
+_DARKEST_LAND = 1500
+"""In reflectance times 10,000, a scene with land has brighter infrared than this."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,12 @@ def guess_reflectance_gain(pixels: NDArray[np.float32], roles: Sequence[str]) ->
     may_hold_offset = dark.min() >= 1000 and pixels.min() >= 900
     if may_hold_offset or dark.min() > 2500 or brightest > 13_000:
         return None
+    # As reflectance all would be water, but only land is brighter in infrared than in green.
+    # Such are raw numbers of 8 or 10 bits, which resampling can take below 0 or above 255.
+    green = roles.index("green") if "green" in roles else 0
+    if pixels.max() < _DARKEST_LAND and bright[-1] > bright[green]:
+        return None
     if dark.min() < 0 or ("swir16" in roles and pixels.max() > 255):
         return 1e-4
     # Sensors of 11 and 12 bits stay below the first limit, and radiance in blue above the second.
-    return 1e-4 if brightest > 1500 and dark[0] < 2500 else None
+    return 1e-4 if brightest > _DARKEST_LAND and dark[0] < 2500 else None

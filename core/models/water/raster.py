@@ -16,10 +16,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...base.feedback import Feedback
+from ...jobs.superres import MODELS
 from ...networks.water import HALO, HEAD_HALO, ROLES, STRIDE, SUBPIXELS, WaterNetwork, box_sum
 from ...raster.base import Band, BandSubset, DerivedRaster, Raster
 from ...raster.encoding import Encoding
 from ...raster.geodesy import nominal_pixel_size_metres
+from ...raster.native import recorded_scale
 from ...raster.patch import Patch, repeat_pixels
 from ...raster.sampling import gather_valid_pixels, sample_valid_blocks
 from ...raster.windows import Window
@@ -92,7 +94,9 @@ class WaterMap(DerivedRaster):
         self._present = np.array([role in self.roles for role in ROLES])
         sides = nominal_pixel_size_metres(scene)
         size = math.sqrt(math.prod(sides)) if sides else _UNKNOWN_PIXEL_METRES
-        self._step = max(int(1.01 * _WORKING_PIXEL_METRES / size), 1)
+        # A shipped model's result is smoother than real imagery, and would lose its ponds.
+        enlarged = recorded_scale(scene) if scene.tags.get("FINESCALE_MODEL") in MODELS else 1
+        self._step = max(int(1.01 * _WORKING_PIXEL_METRES / size), enlarged)
         self._pan = pan_band(scene)
         self._extent = scene.grid.window.coarser(self._step)
         self._cached_block = lru_cache(_CACHED_BLOCKS)(self._read_averaged)
@@ -109,7 +113,7 @@ class WaterMap(DerivedRaster):
         gains, offsets = np.array(conversions or [(1, 0)], np.float32).T[..., None]
         pixels = np.zeros((len(ROLES), sample.shape[1]), np.float32)
         pixels[self._present] = sample * gains + offsets
-        is_8_bit = not conversions and sample.max() <= 255
+        is_8_bit = not conversions and bool(np.quantile(sample, 0.99) <= 255)
         radiometry = Radiometry.of(
             pixels, self._present, self._is_reflectance, is_8_bit, size * self._step
         )

@@ -8,6 +8,7 @@ import pytest
 from affine import Affine
 from rasters import SAMPLE, UTM, block_means, blocks, read, write
 
+import finescale
 from finescale.core.base.errors import FinescaleError
 from finescale.core.base.feedback import Feedback
 from finescale.core.jobs.values import RasterInput
@@ -187,6 +188,22 @@ def test_unknown_bands_are_asked_for(tmp_path):
 def test_only_plain_reflectance_is_taken_for_it(gain, offset, expected):
     pixels = np.float32(PIXELS.reshape(4, -1)) * gain + offset
     assert guess_reflectance_gain(pixels, NAMES) == expected
+
+
+@pytest.mark.parametrize("factor", [1, 2.5], ids=["overshoot", "10 bits"])
+def test_small_raw_numbers_are_not_taken_for_a_scene_of_dark_water(tmp_path, factor):
+    raw = np.float32([*PIXELS, 0.4 * PIXELS[3] + PIXELS[2] * ~WATER]) / 25 * factor
+    raw[:, 80, 100] = 290 * factor
+    found = fraction(write(tmp_path / "a.tif", raw, [*NAMES, "swir1"])) > 0.5
+    assert found[WATER].mean() > 0.85
+    assert found[LAND].mean() < 0.005
+
+
+def test_a_sharpened_scene_keeps_its_ponds(data, tmp_path):
+    source = data / "lakes" / "landsat7_raleigh_nc.tif"
+    sharp = finescale.superresolve(source, tmp_path / "sharp.tif", scale=2).output
+    before, after = fraction(source) > 0.5, block_means(fraction(sharp)[None], 2)[0] > 0.5
+    assert (before & after).sum() / (before | after).sum() > 0.9
 
 
 @pytest.mark.parametrize("name", ["snow", "airport"])
