@@ -15,6 +15,7 @@ from skimage.measure import block_reduce
 from torch import Tensor
 from torch.nn import functional
 
+from ...base.errors import FinescaleError, Message
 from ...base.feedback import Feedback
 from ...jobs.superres import MODELS
 from ...networks.water import HALO, HEAD_HALO, ROLES, STRIDE, SUBPIXELS, WaterNetwork, box_sum
@@ -48,6 +49,13 @@ _COARSE_PIXEL_METRES, _SURE_LOGIT = 18, 3.0
 _SPECK_RADIUS, _FINE_SPECK_PIXELS, _COARSE_SPECK_PIXELS = 3, 40, 12
 """Water is a speck if it fills no more than this many pixels of the square of this radius."""
 _CACHED_BLOCKS = 256
+_MAX_COLOUR_METRES = 3.0
+"""In coarser pixels with no infrared band, the network misses most water."""
+_ONLY_COLOUR = (
+    f"{{}} has only visible bands, which cannot tell water from land in pixels of over "
+    f"{_MAX_COLOUR_METRES:g} m; use the imagery with its infrared band or, if this is false "
+    "colour, give that band as {NIR}."
+)
 _SUFFICIENT_ROLES = ({"nir"}, {"green", "swir16"}, {"blue", "green", "red"})
 
 
@@ -94,6 +102,8 @@ class WaterMap(DerivedRaster):
         self._present = np.array([role in self.roles for role in ROLES])
         sides = nominal_pixel_size_metres(scene)
         size = math.sqrt(math.prod(sides)) if sides else _UNKNOWN_PIXEL_METRES
+        if not self._present[3:].any() and size * recorded_scale(scene) > _MAX_COLOUR_METRES:
+            raise FinescaleError(Message(_ONLY_COLOUR, scene.label))
         # A shipped model's result is smoother than real imagery, and would lose its ponds.
         enlarged = recorded_scale(scene) if scene.tags.get("FINESCALE_MODEL") in MODELS else 1
         self._step = max(int(1.01 * _WORKING_PIXEL_METRES / size), enlarged)

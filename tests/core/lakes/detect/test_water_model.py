@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
+from affine import Affine
 from lakes import box, iou, layer, read_layer, scene
 from rasters import Recorder, read, write
 
@@ -82,7 +83,11 @@ def test_a_lone_colour_named_as_nir_is_thresholded(detect, marsh, tmp_path):
     assert areas(detect(red, nir=1)) == areas(detect(red, nir=1, index="nir"))
 
 
-def test_true_colour_alone_runs_and_has_no_threshold(marsh):
+def test_true_colour_alone_is_mapped_only_in_fine_pixels_and_has_no_threshold(marsh):
+    with pytest.raises(FinescaleError, match=r"only visible bands.*over 3 m.*as NIR"):
+        finescale.detectlakes(marsh, bands=[1, 2, 3])
+    with rasterio.open(marsh, "r+") as file:
+        file.transform = file.transform @ Affine.scale(0.2)
     assert finescale.detectlakes(marsh, bands=[1, 2, 3]).threshold is None
 
 
