@@ -122,6 +122,8 @@ def test_lakes_and_strata_need_no_band(compare, desktop, crop, project, tmp_path
     layer = crop(SHUFFLED)
     desktop.actions["lakes"].trigger()
     wait_until_idle(compare)
+    compare.toolbar.whole.trigger()
+    wait_until_idle(compare)
     expected = run("detectlakes", INPUT=layer)
     assert compare.lakes.histogram.nir.threshold == expected["THRESHOLD"]
     assert all(compare.lakes.outlines.counts[pane] for pane in compare.pane_area.visible_panes)

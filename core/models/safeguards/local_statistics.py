@@ -26,6 +26,8 @@ from what is on the ground. Too much deblurring costs more than too little, so t
 _CORRECTION_BY_SHARPNESS = (2.4, 2.6, 2.8, 2.95, 3.18, 3.45), (0.0, 0.06, 0.0, 0.0, 0.06, -0.07)
 """The ground moves a measured sharpness by about 0.1. So it is drawn towards the common ones, 2.8
 for a usual sensor and 3.3 for a block average, except where that would deblur more in doubt."""
+_MIN_PIXELS_FOR_NOISE = 32 * 32
+"""A blend that varies moves a band's mean a little, which in a smaller scene can pass 0.1 %."""
 _CAUTION_BY_PIXELS = (400, 2000), (0.15, 0.0)
 """The sharpness of a tiny raster is uncertain, so it is deblurred less."""
 _ENOUGH_PIXELS = 100, 300
@@ -76,8 +78,9 @@ class LocalStatistics:
         self._compression = float(np.interp(loss, _COMPRESSED, (0, 1)))
         self._least_share = float(np.interp(loss, *_BICUBIC_BY_LOSS))
         self._sharpness = float(np.nan_to_num(sharpnesses) @ self._shares)
+        pixels = sum(np.count_nonzero(valid.any(axis=0)) for _, valid in sample)
+        self._finds_noise = pixels >= _MIN_PIXELS_FOR_NOISE
         if shares.any():
-            pixels = sum(np.count_nonzero(valid.any(axis=0)) for _, valid in sample)
             caution = np.interp(pixels, *_CAUTION_BY_PIXELS)
             likely = float(_likely_sharpness(self._sharpness) + caution)
             self.preprocess.sharpness = likely + self._compression * max(_UNCOMPRESSED - likely, 0)
@@ -112,6 +115,8 @@ class LocalStatistics:
 
     def _noise(self, detail: Detail, wide: Detail, window: Window, inner: Window) -> Map:
         """Return how surely each pixel of `inner` holds only noise. `detail` lies at `window`."""
+        if not self._finds_noise:
+            return np.zeros(inner.shape, np.float32)
         scene, place = self._sharpness, inner.relative_to(window).slices
         gradient, count = (moving_sum(m, _CALM_WINDOW) for m in (detail.gradient, detail.pixels))
         contrast = (gradient + _TINY) / (count + _TINY)

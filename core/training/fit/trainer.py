@@ -112,6 +112,8 @@ class Trainer:
 
     def restore(self, state: Mapping[str, Mapping[str, Tensor]]) -> None:
         """Load what `state` returned."""
+        # Leaving training mode can change weights, so that must not happen to the loaded ones.
+        self.network.eval()
         for name, part in self._parts.items():
             part.load_state_dict(dict(state.get(name, {})))
 

@@ -15,6 +15,7 @@ from rasters import Recorder, imagery, read, write
 
 import finescale
 from finescale.core.networks.architectures.fast.network import FastNet
+from finescale.core.networks.architectures.fast.quantised import QuantisedFastNet
 
 
 @pytest.fixture
@@ -168,14 +169,13 @@ def small_device(monkeypatch):
     """Make the network fail as CUDA does on more than so many pixels."""
 
     def limit(pixels):
-        parts = FastNet.parts
-
-        def limited(network, batch, *more):
+        def limited(parts, network, batch, *more):
             if batch[0, 0].numel() > pixels:
                 raise torch.OutOfMemoryError("CUDA out of memory.")
             return parts(network, batch, *more)
 
-        monkeypatch.setattr(FastNet, "parts", limited)
+        for kind in (FastNet, QuantisedFastNet):
+            monkeypatch.setattr(kind, "parts", lambda *a, parts=kind.parts: limited(parts, *a))
 
     return limit
 
