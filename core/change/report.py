@@ -29,7 +29,7 @@ from ..jobs.imagery import SceneOptions
 from ..raster.grid import Grid
 from ..raster.resampling import Warped
 from ..sources.roles import as_reflectance, display_bands, find_band
-from ..sources.scene import open_scene
+from ..sources.scene import Scene, open_scene
 from .alignment import read_aligned, shifted_grid
 from .classify import Changes
 from .scene_water import BRIGHTNESS, UNSEEN
@@ -295,6 +295,7 @@ def _cutouts(
 ) -> list[NDArray[Any]]:
     """Return an RGBA picture of each frame, from the day's scene that saw most of it."""
     pictures = []
+    inspected: dict[int, Scene] = {}
     for frame in frames:
         stored = [read_aligned(scene, frame, [BRIGHTNESS]) for scene in day.scenes]
         best = int(np.argmax([0 if s is None else np.sum(s != UNSEEN) for s in stored]))
@@ -304,19 +305,18 @@ def _cutouts(
             image = np.where(grey == UNSEEN, np.nan, grey)
         if frame.width * frame.affine.a < _MAX_IMAGERY_PIXELS * entry.facts.pixel_m:
             try:
-                image = _read_colours(entry, frame, options, feedback)
+                quiet, earlier = TaskFeedback(feedback), inspected.get(best)
+                with open_scene(entry.given, quiet, options, earlier=earlier) as inspected[best]:
+                    image = _read_colours(inspected[best], shifted_grid(entry, frame), feedback)
             except FinescaleError:
                 feedback.check()  # The scene is out of reach now, so the stored grey stands in.
         pictures.append(to_rgba(image, stretch_limits([image])))
     return pictures
 
 
-def _read_colours(
-    entry: SeriesScene, frame: Grid, options: SceneOptions, feedback: Feedback
-) -> NDArray[Any]:
-    with open_scene(entry.given, TaskFeedback(feedback), options) as scene:
-        found = [find_band(scene, role) for role in ("nir", "red", "green")]
-        bands = [band for band in found if band is not None]
-        bands = bands if len(bands) == 3 else display_bands(scene)
-        warped = Warped(as_reflectance(scene, bands), shifted_grid(entry, frame), feedback, True)
-        return warped.read(frame.window, range(len(bands))).with_nan()
+def _read_colours(scene: Scene, frame: Grid, feedback: Feedback) -> NDArray[Any]:
+    found = [find_band(scene, role) for role in ("nir", "red", "green")]
+    bands = [band for band in found if band is not None]
+    bands = bands if len(bands) == 3 else display_bands(scene)
+    warped = Warped(as_reflectance(scene, bands), frame, feedback, True)
+    return warped.read(frame.window, range(len(bands))).with_nan()

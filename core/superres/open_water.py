@@ -1,4 +1,4 @@
-"""Finding open water by its infrared band, where a model would sharpen little but the sensor's noise."""
+"""Finding open water by its infrared band, where a model would sharpen little but noise."""
 
 from __future__ import annotations
 

@@ -30,7 +30,7 @@ Map = NDArray[np.float32]
 
 
 class Detail(NamedTuple):
-    """Sizes of differences around each pixel, averaged over the bands. All are 0 near a gap or edge.
+    """Sizes of differences around each pixel, averaged over the bands; 0 near a gap or edge.
 
     `SceneStats.sharpnesses` is twice the log of the ratio of `fine` to `coarse`.
     """
@@ -56,7 +56,7 @@ class Detail(NamedTuple):
     ) -> Detail:
         """Measure (bands, rows, columns), with each band divided by its entry of `units`.
 
-        The bands are averaged with `weights`, which sum to 1, and for `fine` also with `fine_weights`.
+        Bands are averaged by `weights`, which sum to 1, and for `fine` also by `fine_weights`.
         """
         maps = np.zeros((4, *values.shape[1:]), np.float32)
         count, gradient, coarse, fine = maps[:, 2:-2, 2:-2]

@@ -38,7 +38,7 @@ _MIN_WIDTH = 0.3
 
 
 def calibrate(network: UncertaintyNet, context: TrainingContext) -> None:
-    """Fit the network's `widths` and their correction to the errors of `fast`, and write its file."""
+    """Fit the network's `widths` and their correction to the errors of `fast`, and save it."""
     network.widths.fill_(1)
     network.coefficients.zero_()
     imagery, rng = context.imagery, np.random.default_rng(0)
