@@ -60,7 +60,7 @@ REASONS = {
     "fetchscenes": "loads the STAC client and asks a server, which outweighs one small date.",
     "detectlakes": "traces, closes and measures each lake, so its time goes by their outlines.",
     "assesslakes": "draws five figures of 14 panels, where the floor draws one empty figure.",
-    "lakechange": "maps each date, then outlines, measures and classes each lake.",
+    "lakechange": "spends most of a small job on its report, and then measures each lake.",
     "experiment": "starts as `train` does, reads even empty squares, and scores for a report.",
     "train": "loads PyTorch's optimisers, and gathers and scores chips: seconds beside minutes.",
     "stratify": "sorts pixel pairs in four directions, clusters, and draws four figures.",
