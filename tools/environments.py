@@ -30,7 +30,7 @@ automatically-check-for-updates=false
 downloadMissingFonts=false
 """
 _SOLVE = """
-import asyncio, sys, rattler
+import asyncio, os, sys, rattler
 async def build(prefix, system, *specs):
     machine = [] if system else rattler.VirtualPackage.detect()
     systems = {"platforms": [system, "noarch"]} if system else {}
@@ -38,6 +38,8 @@ async def build(prefix, system, *specs):
     target = {"platform": rattler.Subdir(system)} if system else {}
     await rattler.install(records, prefix, show_progress=False, **target)
 asyncio.run(build(*sys.argv[1:]))
+# One of rattler's threads can abort a Python that is shutting down.
+os._exit(0)
 """
 
 
