@@ -19,14 +19,14 @@ from ..networks.base import Network
 from ..networks.ops.finishing import Storage, finish
 from ..raster.block_means import REDISTRIBUTION_RADIUS, Limits, cropped_limits, redistribute_clipped
 from ..raster.encoding import HUGE
-from ..raster.interpolation import area_taps
-from ..raster.patch import Patch, repeat_pixels
+from ..raster.interpolation import area_taps, cubic_taps
+from ..raster.patch import Patch
 from ..raster.windows import Window
 from .backend.batching import BatchFunction, torch_dtype
 from .backend.runner import Runner
-from .model import Bicubic, Differentiable, Model, Predictor, Tile
+from .model import Differentiable, Model, Predictor, Tile
 from .normalisation import Preprocessor, Sample
-from .safeguards.fallback import blend_with_bicubic
+from .safeguards.blending import Blend
 from .safeguards.local_statistics import RADIUS, LocalStatistics
 from .spec import ExactTiles, ModelSpec
 
@@ -90,7 +90,7 @@ class MeanPreservingPredictor:
         )
         self._gradients = self._preprocess.stats.gradients
         self._weights = self._local.weights if self._local else np.ones(len(self._gradients))
-        self._taps, self._bicubic = area_taps(1, spec.scale), Bicubic(spec.scale)
+        self._area_taps, self._cubic_taps = area_taps(1, spec.scale), cubic_taps(spec.scale)
         self._network = runner.in_best_precision(_parts, self._preprocess.example, 1.0)
         self._change_and_texture: BatchFunction = partial(_float_parts, self._network)
         if quantise and self._weights.min() >= _MIN_WEIGHT_FOR_INT8:
@@ -100,46 +100,51 @@ class MeanPreservingPredictor:
 
     def __call__(self, tile: Tile, bands: Sequence[int]) -> Iterator[NDArray[Any]]:
         """Yield `tile.inner` enlarged, for each of `bands`."""
-        if not self._local:
-            return self._enlarge(None, tile, bands)
-        local, noise = self._local(tile)
-        share = noise if tile.water is None else np.maximum(noise, tile.water)
-        return blend_with_bicubic(partial(self._enlarge, local), self._bicubic, share, tile, bands)
-
-    def _enlarge(
-        self, local: NDArray[np.float32] | None, tile: Tile, bands: Sequence[int]
-    ) -> Iterator[NDArray[Any]]:
-        """Yield the network's estimates. `local` is `LocalMaps.conditioning`."""
-        weight = 1.0 if local is None or local[2].min() == 1 else local[2][tile.inner.slices]
-        is_plain = np.min(weight) * self._weights.min() == 1
+        local, share = None, np.zeros(tile.values.shape[1:], np.float32)
+        weight = 1 - share
+        if self._local:
+            local, noise = self._local(tile)
+            share = noise if tile.water is None else np.maximum(noise, tile.water, dtype=np.float32)
+            weight = local[2].copy()
+            local[2] *= 1 - share
+        is_plain = weight.min() * self._weights.min() == 1 and not share.any()
         if self._runner.is_batched and tile.values.dtype == np.float32 and is_plain:
             finished = self._runner.run(*self.device_call(tile, local))[0].numpy()
             yield from (finished[band] for band in bands)
             return
-        inputs = *self._preprocess(tile.values, tile.valid), local
-        bounds = Window(0, 0, *tile.values.shape[1:])
+        bounds, scale = Window(0, 0, *share.shape), self._scale
         region = tile.inner.buffered(REDISTRIBUTION_RADIUS).intersection(bounds)
-        change, texture = self._runner.run(self._change_and_texture, inputs, region, tile.inner)
+        change, texture = self._network_parts(tile, local, region)
         gradients = (self._gradients * self._weights).astype(tile.values.dtype)
+        bicubic = Blend(self._cubic_taps, share, tile.inner)
+        smooth = {
+            own: Blend(self._area_taps, (1 - np.float32(own) * weight) * (1 - share), tile.inner)
+            for own in set(self._weights)
+        }
         for band in bands:
-            valid = None if tile.valid is None else tile.valid[band][region.slices]
-            means = tile.values[band][region.slices] + change[band].numpy() * gradients[band]
+            values, valid = tile.values[band], None if tile.valid is None else tile.valid[band]
+            means = bicubic.flowed(values, valid)[region.slices]
+            means = means + change[band].numpy() * gradients[band]
+            valid = None if valid is None else valid[region.slices]
             means = redistribute_clipped(means, valid, cropped_limits(tile.limits(band), region))
-            means = means[tile.inner.relative_to(region).slices]
-            estimate = _pixel_shuffle(texture, band, self._scale).astype(means.dtype, copy=False)
+            estimate = _pixel_shuffle(texture, band, scale).astype(means.dtype, copy=False)
             estimate *= gradients[band]
-            if np.any(share := 1 - means.dtype.type(self._weights[band]) * weight):
-                share = share.repeat(self._scale, axis=1)[:, None] if np.ndim(share) else share
-                estimate += share * self._interpolated_texture(tile, band).reshape(estimate.shape)
-            estimate += means.repeat(self._scale, axis=1)[:, None]
-            yield estimate.reshape(tile.inner.finer(self._scale).shape)
+            estimate += means[tile.inner.relative_to(region).slices].repeat(scale, axis=1)[:, None]
+            estimate = estimate.reshape(tile.inner.finer(scale).shape)
+            for blend in bicubic, smooth[self._weights[band]]:
+                blend.add_detail(estimate, values)
+            yield estimate
 
-    def _interpolated_texture(self, tile: Tile, band: int) -> NDArray[Any]:
-        """Return the zero-mean detail that a smooth curve puts in each pixel of `tile.inner`."""
-        values = tile.values[band]
-        texture = tile.interpolated(band, self._taps)
-        texture -= repeat_pixels(values[tile.inner.slices], self._scale)
-        return texture
+    def _network_parts(
+        self, tile: Tile, local: NDArray[np.float32] | None, region: Window
+    ) -> Sequence[Tensor]:
+        """Return what `_float_parts` does for a tile. `local` is `LocalMaps.conditioning`."""
+        if local is not None and not local[2].any():
+            bands = len(tile.values)
+            shapes = (bands, *region.shape), (*tile.inner.shape, bands * self._scale**2)
+            return [torch.zeros(shape) for shape in shapes]
+        inputs = *self._preprocess(tile.values, tile.valid), local
+        return self._runner.run(self._change_and_texture, inputs, region, tile.inner)
 
     def device_call(self, tile: Tile, local: NDArray[np.float32] | None = None) -> tuple[Any, ...]:
         """Return the arguments of `Runner.run` that finish a float32 tile on the device."""

@@ -15,7 +15,7 @@ from ..base.errors import FinescaleError
 from ..raster.block_means import REDISTRIBUTION_RADIUS, Limits, block_limits, redistribute_clipped
 from ..raster.encoding import Encoding
 from ..raster.gaps import FILL_DEPTH
-from ..raster.interpolation import CUBIC_RADIUS, apply_taps, cubic_taps, enlarge, enlarge_at
+from ..raster.interpolation import CUBIC_RADIUS, apply_taps, cubic_taps, enlarge
 from ..raster.patch import Patch, repeat_pixels
 from ..raster.windows import Window
 from .normalisation import Preprocessor, Sample
@@ -45,7 +45,7 @@ class Tile:
     surroundings: tuple[Patch, Window] | None = None
     """The stored pixels up to `Model.statistics_radius` beyond `window`, and where they lie."""
     water: NDArray[Any] | None = None
-    """How surely each pixel of `inner` is open water, from 0 to 1, if a band shows that."""
+    """How surely each pixel of `values` is open water, from 0 to 1, if a band shows that."""
 
     def limits(self, band: int) -> Limits:
         """Return the lowest and highest stored value that a band's result may take.
@@ -54,11 +54,6 @@ class Tile:
         """
         floor = self.floors[band] if self.floors else -np.inf
         return block_limits(self.values[band], floor, self.encoding)
-
-    def interpolated(self, band: int, taps: NDArray[np.float64]) -> NDArray[Any]:
-        """Return a band's `inner` enlarged by `cubic_taps` or `area_taps`."""
-        needed = self.inner.shifted(CUBIC_RADIUS, CUBIC_RADIUS).buffered(CUBIC_RADIUS)
-        return apply_taps(np.pad(self.values[band], CUBIC_RADIUS, "symmetric")[needed.slices], taps)
 
 
 Predictor = Callable[[Tile, Sequence[int]], Iterator[NDArray[Any]]]
@@ -161,18 +156,11 @@ class Bicubic(Model):
         enlarge = with_gradients(partial(bicubic, scale=self.spec.scale))
         return Differentiable(pixels, patch.mask, self.spec.scale, enlarge)
 
-    def blocks_at(
-        self, tile: Tile, band: int, rows: NDArray[np.intp], columns: NDArray[np.intp]
-    ) -> NDArray[Any]:
-        """Return a band's result in n pixels of `tile.inner`, two or more, as (scale, scale, n)."""
-        rows, columns = rows + tile.inner.top, columns + tile.inner.left
-        blocks = enlarge_at(tile.values[band], self._taps, rows, columns)
-        blocks += self._redistribution(tile, band)[rows, columns]
-        return blocks
-
     def _interpolate(self, tile: Tile, bands: Sequence[int]) -> Iterator[NDArray[Any]]:
+        needed = tile.inner.shifted(CUBIC_RADIUS, CUBIC_RADIUS).buffered(CUBIC_RADIUS)
         for band in bands:
-            estimate = tile.interpolated(band, self._taps)
+            padded = np.pad(tile.values[band], CUBIC_RADIUS, "symmetric")
+            estimate = apply_taps(padded[needed.slices], self._taps)
             if (change := self._redistribution(tile, band)[tile.inner.slices]).any():
                 estimate += repeat_pixels(change, self.spec.scale)
             yield estimate

@@ -74,17 +74,17 @@ def enlarge(image: NDArray[Any], taps: NDArray[np.float64], stride: int = 1) -> 
     return apply_taps(np.pad(image, CUBIC_RADIUS, "symmetric"), taps, stride)
 
 
-def enlarge_at(
+def apply_taps_at(
     image: NDArray[Any],
     taps: NDArray[np.float64],
     rows: NDArray[np.intp],
     columns: NDArray[np.intp],
 ) -> NDArray[Any]:
-    """Return the blocks that `enlarge` makes of n pixels, as (scale, scale, n), with the same bits.
+    """Return n of the blocks that `apply_taps` makes, as (scale, scale, n), with the same bits.
 
-    There must be two pixels or more, or NumPy sums in another order.
+    There must be two or more, or NumPy sums in another order.
     """
-    padded, weights = np.pad(image, CUBIC_RADIUS, "symmetric"), taps.astype(image.dtype)
+    padded, weights = np.ascontiguousarray(image), taps.astype(image.dtype)
     (scale, side), width = taps.shape, padded.shape[1]
     corners, line = rows * width + columns, np.empty((side, len(rows)), image.dtype)
     across, blocks = (np.empty((n, scale, len(rows)), image.dtype) for n in (side, scale))

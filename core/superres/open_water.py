@@ -20,7 +20,7 @@ _ROLES = ("nir", "nir08", "swir16")
 """Bands in which water is black, the best first."""
 _DARK = 0.08, 0.05
 """The infrared reflectances between which bicubic's result fades in."""
-_CALM = 0.035, 0.02
+_CALM = 0.07, 0.045
 """Likewise, the ranges of any band's reflectance: more than noise means shoals, plumes or boats."""
 _USUAL_GAINS, _PLAUSIBLE = (1.0, 1e-4), (0.15, 1.0)
 """An unknown unit is taken for a usual one that puts the 99th percentile in this range."""
@@ -53,11 +53,11 @@ def sparing_water(
             patch = source.read(tile.window, [infrared])
         values = np.where(patch.mask[0], patch.values[0], -np.inf).astype(tile.values.dtype)
         brightest = np.where(patch.mask[0], local_maximum(values, CUBIC_RADIUS), np.inf)
-        share = ramp(brightest[tile.inner.slices] * gain + offset, *_DARK)
+        share = ramp(brightest * gain + offset, *_DARK)
         if share.any():
             for image, own in zip(tile.values, gains):
                 spread = local_maximum(image, CUBIC_RADIUS) + local_maximum(-image, CUBIC_RADIUS)
-                np.minimum(share, ramp(spread[tile.inner.slices] * own, *_CALM), out=share)
+                np.minimum(share, ramp(spread * own, *_CALM), out=share)
         return share
 
     return lambda tile, wanted: predict(replace(tile, water=water_share(tile)), wanted)

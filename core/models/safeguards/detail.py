@@ -21,7 +21,7 @@ CELL = 4
 STENCIL_RADIUS = 2
 """How many pixels away a value can affect a pixel's `Detail`."""
 
-_MIN_GRADIENT = 0.05
+_MIN_GRADIENT, _MIN_SQUARES, _MAX_DETAIL = 0.05, 1e-3, 1e6
 _CENTRES = (np.arange(CELL)[:, None] + 0.5) / CELL - 0.5
 _LINEAR_TAPS = (1 - np.abs(_CENTRES - (-1, 0, 1))).clip(0)
 
@@ -94,9 +94,42 @@ class Detail(NamedTuple):
         return Detail(*(moving_sum(part, taps) for part in self))
 
 
+def band_correlation(
+    values: NDArray[Any], usable: Map, factors: NDArray[Any], taps: Sequence[float]
+) -> Map:
+    """Return the mean correlation between the bands' fine detail, in a window around each pixel.
+
+    Each band of `values` is multiplied by its entry of `factors`, of which two or more are not 0.
+    `usable` is `Detail.pixels`. A flat place gets 1.
+    """
+    total, squares = np.zeros((2, *usable.shape), np.float32)
+    bands, dtype, is_usable = (
+        np.flatnonzero(factors),
+        np.result_type(values, np.float32),
+        usable > 0,
+    )
+    for band in bands:
+        with np.errstate(invalid="ignore", over="ignore"):
+            crossed = np.diff(np.diff(values[band].astype(dtype)), axis=0)
+            crossed *= dtype.type(factors[band])
+        crossed = np.where(is_usable[:-1, :-1], crossed, 0).clip(-_MAX_DETAIL, _MAX_DETAIL)
+        total[:-1, :-1] += crossed
+        squares[:-1, :-1] += crossed**2
+    products = moving_sum(total**2 - squares, taps) / (len(bands) - 1)
+    return (products + _MIN_SQUARES) / (moving_sum(squares, taps) + _MIN_SQUARES)
+
+
 def moving_sum(image: Map, taps: Sequence[float]) -> Map:
     """Return the sum around each value, weighted by `taps` along both axes, with 0 outside."""
-    return apply_taps(np.pad(image, len(taps) // 2), np.array([taps], float))
+    padded = np.pad(image, len(taps) // 2)
+    # Shifts of the flattened image are contiguous, and so twice as quick as those of its rows.
+    total, width = padded.ravel(), padded.shape[1]
+    for stride in (width, 1):
+        source, total = total, np.zeros_like(total)
+        for shift, tap in enumerate(taps):
+            part = source[shift * stride :]
+            total[: len(part)] += part if tap == 1 else part * tap
+    return total.reshape(padded.shape)[: image.shape[0], : image.shape[1]]
 
 
 def at_pixels(cells: Map, measured: Window, wanted: Window) -> Map:

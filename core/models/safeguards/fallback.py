@@ -2,21 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ...raster.windows import Window
-from ..model import Bicubic, Predictor, Tile
 from ..normalisation import Sample
 
 _MIN_DIFFERENCES = 64
-_MAX_SPARSE_SHARE = 0.35
-"""Bicubic is quicker pixel by pixel where it is needed in less than this share of a window."""
 _MAX_LINES = 600
 """About how many rows, and as many columns, of the sample are measured."""
 _GAUSSIAN_TAIL = 0.39
@@ -67,56 +58,6 @@ def weight_by_sharpness(sharpness: ArrayLike, scale: int) -> NDArray[np.float64]
     """Return the network's weight, from 0 to 1, on imagery of each `sharpness`."""
     knots = _X2_WEIGHT_BY_SHARPNESS if scale == 2 else _WEIGHT_BY_SHARPNESS
     return np.asarray(np.interp(np.asarray(sharpness), *knots))
-
-
-def blend_with_bicubic(
-    predict: Predictor, bicubic: Bicubic, share: NDArray[Any], tile: Tile, bands: Sequence[int]
-) -> Iterator[NDArray[Any]]:
-    """Yield each band's estimate with bicubic's mixed in, by a `share` for each inner pixel."""
-    if share.min() == 1 or not share.any():
-        return (bicubic.predictor([]) if share.any() else predict)(tile, bands)
-    box = Window.around(share > 0)
-    is_sparse = 1 < np.count_nonzero(share) < _MAX_SPARSE_SHARE * box.height * box.width
-    blend = _blend_pixels if is_sparse else partial(_blend_window, box)
-    return blend(predict(replace(tile, is_final=False), bands), bicubic, share, tile, bands)
-
-
-def _blend_window(
-    window: Window, estimates: Iterator[NDArray[Any]], bicubic: Bicubic, share: NDArray[Any],
-    tile: Tile, bands: Sequence[int],
-) -> Iterator[NDArray[Any]]:  # fmt: skip
-    """Blend all of a `window` of `share`, outside of which that is 0."""
-    scale = bicubic.spec.scale
-    mixed = replace(tile, inner=window.shifted(tile.inner.top, tile.inner.left))
-    share = share[window.slices].repeat(scale, axis=1)[:, None]
-    for estimate, smooth in zip(estimates, bicubic.predictor([])(mixed, bands)):
-        part = estimate[window.finer(scale).slices].reshape(window.height, scale, -1)
-        _mix_in(part, smooth.reshape(part.shape), share)
-        yield estimate
-
-
-def _blend_pixels(
-    estimates: Iterator[NDArray[Any]], bicubic: Bicubic, share: NDArray[Any], tile: Tile,
-    bands: Sequence[int],
-) -> Iterator[NDArray[Any]]:  # fmt: skip
-    """Blend only the pixels whose `share` is not 0, with the same bits as `_blend_window`."""
-    scale, width = bicubic.spec.scale, share.shape[1] * bicubic.spec.scale
-    rows, columns = np.divmod(np.flatnonzero(share > 0), share.shape[1])
-    cells = np.arange(scale)[:, None]
-    places = (rows * width + columns) * scale + (cells[:, None] * width + cells)
-    for estimate, band in zip(estimates, bands):
-        flat = estimate.ravel()
-        blocks = flat.take(places)
-        _mix_in(blocks, bicubic.blocks_at(tile, band, rows, columns), share[rows, columns])
-        flat[places] = blocks
-        yield flat.reshape(estimate.shape)
-
-
-def _mix_in(target: NDArray[Any], other: NDArray[Any], share: NDArray[Any]) -> None:
-    """Give `other`, which is overwritten, that `share` of `target`."""
-    target *= 1 - share
-    other *= share
-    target += other
 
 
 def _shape_statistics(sample: Sample, band: int) -> tuple[float, float, float]:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from ...raster.patch import Patch, repeat_pixels
 from ...raster.windows import Window
 from ..model import Tile
-from ..normalisation import Preprocessor, Sample
-from .detail import CELL, STENCIL_RADIUS, Detail, Map, at_pixels, moving_sum, ramp
+from ..normalisation import Preprocessor, Sample, SceneStats
+from .detail import CELL, STENCIL_RADIUS, Detail, Map, at_pixels, band_correlation, moving_sum, ramp
 from .fallback import network_weights, weight_by_sharpness
 from .jpeg import jpeg_loss
 
@@ -26,8 +26,6 @@ from what is on the ground. Too much deblurring costs more than too little, so t
 _CORRECTION_BY_SHARPNESS = (2.4, 2.6, 2.8, 2.95, 3.18, 3.45), (0.0, 0.06, 0.0, 0.0, 0.06, -0.07)
 """The ground moves a measured sharpness by about 0.1. So it is drawn towards the common ones, 2.8
 for a usual sensor and 3.3 for a block average, except where that would deblur more in doubt."""
-_MIN_PIXELS_FOR_NOISE = 32 * 32
-"""A blend that varies moves a band's mean a little, which in a smaller scene can pass 0.1 %."""
 _CAUTION_BY_PIXELS = (400, 2000), (0.15, 0.0)
 """The sharpness of a tiny raster is uncertain, so it is deblurred less."""
 _ENOUGH_PIXELS = 100, 300
@@ -42,6 +40,11 @@ _FAINT, _WHITE = (0.85, 0.7), (3.38, 3.5)
 """The same for stronger noise. White noise has a sharpness of 3.56."""
 _CALM_WINDOW, _ENOUGH_CALM = (1,) * 5, (80, 200)
 """The window of pixels for contrast, and the calm pixels that the wide window must hold."""
+_UNCORRELATED, _CORRELATION_WINDOW = (0.5, 0.3), (1,) * 7
+"""The bands' correlation, as a share of the scene's, over which faint ground comes to count as
+calm. Each band has its own noise."""
+_MIN_CORRELATION, _ALIKE = 0.5, 0.8
+"""Only bands with this correlation in the scene, and this share of the highest, are compared."""
 _COMPRESSED, _UNCOMPRESSED = (0.25, 0.4), 3.35
 """The `jpeg_loss` over which imagery comes to be taken for compressed, and its sharpness then."""
 _BICUBIC_BY_LOSS = (0.25, 0.6), (0.0, 0.6)
@@ -51,12 +54,12 @@ _TINY = 1e-3
 class LocalMaps(NamedTuple):
     """What `LocalStatistics` finds in a tile."""
 
-    conditioning: NDArray[np.float32] | None
+    conditioning: NDArray[np.float32]
     """For the network, as (3, rows, columns) over the tile's window: how much sharper than the
     scene each place is, its contrast as a share of the scene's, and a factor on the network's
-    weight that falls where it is too soft for imagery. None if no band's sharpness is known."""
+    weight that falls where it is too soft for imagery."""
     bicubic: Map
-    """The share of bicubic's result in each inner pixel: 1 on calm ground that shows only noise."""
+    """The share of bicubic's result over that window: 1 on calm ground that shows only noise."""
 
 
 class LocalStatistics:
@@ -79,17 +82,18 @@ class LocalStatistics:
         self._least_share = float(np.interp(loss, *_BICUBIC_BY_LOSS))
         self._sharpness = float(np.nan_to_num(sharpnesses) @ self._shares)
         pixels = sum(np.count_nonzero(valid.any(axis=0)) for _, valid in sample)
-        self._finds_noise = pixels >= _MIN_PIXELS_FOR_NOISE
         if shares.any():
             caution = np.interp(pixels, *_CAUTION_BY_PIXELS)
             likely = float(_likely_sharpness(self._sharpness) + caution)
             self.preprocess.sharpness = likely + self._compression * max(_UNCOMPRESSED - likely, 0)
         self._fine_weights = np.exp(-np.nan_to_num(sharpnesses) / 2)
+        self._alike, self._correlation = _alike_bands(self.preprocess.stats, self._shares > 0)
 
     def __call__(self, tile: Tile) -> LocalMaps:
         """Measure the tile and its surroundings."""
         if not self._shares.any():
-            return LocalMaps(None, np.zeros(tile.inner.shape, np.float32))
+            zeros = np.zeros(tile.values.shape[1:], np.float32)
+            return LocalMaps(np.stack((zeros, zeros + 1, zeros + 1)), zeros)
         patch, window = tile.surroundings or (Patch(tile.values, tile.valid), tile.window)
         units = self.preprocess.stats.gradients
         detail = Detail.of(patch.values, patch.valid, units, self._shares, self._fine_weights)
@@ -98,8 +102,14 @@ class LocalStatistics:
         maps = np.stack([at_pixels(m, window, tile.window) for m in self._maps(wide, narrow)])
         # Interpolation keeps a 0 exact, and not a 1.
         maps[2] = 1 - maps[2]
-        inner = tile.inner.shifted(tile.window.top, tile.window.left)
-        return LocalMaps(maps, self._noise(detail, wide, window, inner).clip(self._least_share))
+        independent: Map | float = 0.0
+        # An infrared band finds water more surely, and for less work.
+        if tile.water is None and self._correlation > 0:
+            factors = self._alike / units
+            own = band_correlation(patch.values, detail.pixels, factors, _CORRELATION_WINDOW)
+            independent = ramp(own / self._correlation, *_UNCORRELATED)
+        noise = self._noise(detail, wide, independent, window, tile.window)
+        return LocalMaps(maps, noise.clip(self._least_share))
 
     def _maps(self, wide: Detail, narrow: Detail) -> tuple[Map, Map, Map]:
         """Return each cell's relative sharpness and contrast, and what its weight loses."""
@@ -113,14 +123,18 @@ class LocalStatistics:
         lost = (usual - weight_by_sharpness(scene + sharper, self._scale)).clip(0) / (usual + _TINY)
         return sharper, contrast**_CONTRAST_POWER, lost.astype(np.float32)
 
-    def _noise(self, detail: Detail, wide: Detail, window: Window, inner: Window) -> Map:
-        """Return how surely each pixel of `inner` holds only noise. `detail` lies at `window`."""
-        if not self._finds_noise:
-            return np.zeros(inner.shape, np.float32)
+    def _noise(
+        self, detail: Detail, wide: Detail, independent: Map | float, window: Window, inner: Window
+    ) -> Map:
+        """Return how surely each pixel of `inner` holds only noise.
+
+        `detail` lies at `window`, and so does `independent`: how surely the bands share no detail.
+        """
         scene, place = self._sharpness, inner.relative_to(window).slices
         gradient, count = (moving_sum(m, _CALM_WINDOW) for m in (detail.gradient, detail.pixels))
         contrast = (gradient + _TINY) / (count + _TINY)
-        calm = ramp(contrast, *_CALM)
+        faint = ramp(contrast, *_FAINT)
+        calm = np.maximum(ramp(contrast, *_CALM), faint * independent)
         share: Map = calm[place]
         if share.any():
             # Only calm pixels count, so that a shore does not hide the water's noise.
@@ -130,8 +144,7 @@ class LocalStatistics:
             share = share * at_pixels(unblurred, window, inner)
         white = ramp(scene + _sharpness(wide), *_WHITE) * ramp(_contrast(wide), *_FAINT)
         if white.any():
-            faint = ramp(contrast[place], *_FAINT)
-            share = np.maximum(share, at_pixels(white, window, inner) * faint)
+            share = np.maximum(share, at_pixels(white, window, inner) * faint[place])
         return share
 
 
@@ -164,6 +177,16 @@ def _details(sample: Sample) -> list[Detail]:
         count += usable.sum(axis=(1, 2))
     units, weights = total / count.clip(1), (total > 0) / ((total > 0).sum() or 1)
     return [Detail.of(*block, units, weights) for block in sample]
+
+
+def _alike_bands(stats: SceneStats, used: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], float]:
+    """Return those of the `used` bands that go with the most correlated pair, and how closely."""
+    deviations = np.sqrt(np.diag(stats.covariance)).clip(_TINY)
+    correlations = stats.covariance * np.outer(used / deviations, used / deviations)
+    others = correlations * ~np.eye(len(used), dtype=bool)
+    first = others.max(axis=1).argmax()
+    alike = correlations[first] >= max(_ALIKE * others.max(), _MIN_CORRELATION)
+    return alike, float(others[np.ix_(alike, alike)].sum() / max(alike.sum() ** 2 - alike.sum(), 1))
 
 
 def _likely_sharpness(measured: float | Map) -> NDArray[Any]:

@@ -15,6 +15,7 @@ from finescale.core.models.safeguards.local_statistics import LocalStatistics
 from finescale.core.networks.base import Network
 from finescale.core.networks.registry import STORED_ARCHITECTURES
 from finescale.core.raster.encoding import Encoding
+from finescale.core.raster.gaps import local_maximum
 from finescale.core.raster.windows import Window
 
 
@@ -42,7 +43,8 @@ def test_the_engine_gives_the_plain_forward_pass(tmp_path, request, monkeypatch,
         for tile in (None, 32)
     ]
     assert np.array_equal(*results)
-    unblended = (maps.bicubic == 0) & (maps.conditioning[2] == 1)
+    # What flows out of a blended pixel changes its neighbours.
+    unblended = (local_maximum(maps.bicubic, 1) == 0) & (maps.conditioning[2] == 1)
     differences = (results[0] / step - forward[0].numpy())[:, blocks(unblended, 4)]
     assert np.std(differences) < tolerance
 

@@ -184,3 +184,26 @@ def test_open_water_is_no_noisier_than_bicubics(sharpen, names, scaling, options
     assert ours / theirs > 1.2
     np.testing.assert_allclose(result.mean(axis=(1, 2)), pixels.mean(axis=(1, 2)), rtol=1e-3)
     assert np.array_equal(sharpen(pixels, names, scaling, tile=32, **options), result)
+
+
+def test_water_without_infrared_is_found_by_its_bands_own_noise(sharpen):
+    rng = np.random.default_rng(0)
+    land = gaussian_filter(rng.normal(size=(90, 120)), 0.7) * 100 + 900
+    pixels = land + rng.normal(0, 4, (3, *land.shape))
+    pixels[..., 80:] = gaussian_filter(rng.normal(500, 26, (3, 90, 40)), (0, 0.42, 0.42))
+    pixels = pixels.astype("float32")
+    result, bicubic = sharpen(pixels), sharpen(pixels, model="bicubic")
+    ours, theirs = (np.diff(r[..., 86 * 4 :]).std() for r in (result, bicubic))
+    assert ours / theirs < 1.1
+    ours, theirs = (np.diff(r[..., : 70 * 4]).std() for r in (result, bicubic))
+    assert ours / theirs > 1.2
+    assert np.array_equal(sharpen(pixels, tile=32), result)
+
+
+@pytest.mark.parametrize("side", [12, 30])
+def test_a_tiny_scene_with_water_keeps_its_mean(sharpen, side):
+    pixels = imagery(side, side).astype("float32")
+    pixels[..., side // 3 :] = np.random.default_rng(0).normal(200, 15, (4, side, side * 2 // 3))
+    result = sharpen(pixels, ["blue", "green", "red", "nir"], (1e-4, 0))
+    means = (image.mean(axis=(1, 2), dtype=float) for image in (result, pixels))
+    np.testing.assert_allclose(*means, rtol=2e-5)

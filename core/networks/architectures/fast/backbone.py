@@ -38,7 +38,7 @@ class Conditioning(NamedTuple):
     contrast: Tensor | None = None
     """(N, 1, H, W): what the differences are divided by, and the features multiplied by again."""
     weight: Tensor | None = None
-    """(N, 1, H, W): a factor on the features, and so on all that the network adds."""
+    """(N, 1, H, W): a factor on all that the network adds."""
 
     @classmethod
     def of(cls, vectors: Tensor, bands: int, local: Tensor | None = None) -> Conditioning:
@@ -197,8 +197,8 @@ class Backbone(Network):
             features *= scene.contrast.reciprocal().to(features.dtype)
         for block in self.body:
             features = block(features, scene)
-        if scene.contrast is not None and scene.weight is not None:
-            features *= (scene.contrast * scene.weight).to(features.dtype)
+        if scene.contrast is not None:
+            features *= scene.contrast.to(features.dtype)
         return features
 
     def folded_stem(self, sharpness: Tensor) -> Tensor:

@@ -65,8 +65,12 @@ class FastNet(Backbone):
         """
         scene = Conditioning.of(conditioning, self.bands, local)
         features = self.features(pixels, scene, valid)
-        change = inflow(self.potential(features, scene, scene.unmixing), valid)
-        return change, self.texture(features, scene, self.texture_mixing(scene.unmixing))
+        potential = self.potential(features, scene, scene.unmixing)
+        texture = self.texture(features, scene, self.texture_mixing(scene.unmixing))
+        if scene.weight is not None:
+            potential = potential * scene.weight
+            texture *= scene.weight.to(texture.dtype)
+        return inflow(potential, valid), texture
 
     def texture_mixing(self, unmixing: Tensor) -> Tensor:
         """Return (N, bands, bands) matrices as ones for the texture's channels.
