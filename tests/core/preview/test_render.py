@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -52,8 +53,10 @@ def test_a_second_view_reads_only_its_own_window_and_leaves_no_file_open(tmp_pat
     (window,) = reads
     model = load_model("fast", None, 4, "cpu")
     assert max(window.shape) <= _TILE + 2 * (model.spec.tiling.halo + model.statistics_radius)
-    if os.path.isdir("/proc/self/fd"):
+    if sys.platform == "linux":
         assert source not in [link.resolve() for link in Path("/proc/self/fd").iterdir()]
+    # Windows refuses this while the file is open.
+    source.unlink()
 
 
 def test_a_file_that_is_written_again_is_read_again(tmp_path):

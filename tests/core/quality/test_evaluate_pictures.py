@@ -1,10 +1,12 @@
 import csv
+import html
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
 import pyogrio.raw
 import pytest
+from file_names import allowed_name
 from pictures import class_folders, picture, save
 from rasters import Recorder, imagery, write
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
@@ -15,11 +17,12 @@ from finescale.core.quality.pictures.pairing import pair_by_name
 from finescale.core.sources.pictures.folder import PictureFile
 
 BICUBIC = PIL.Image.Resampling.BICUBIC
+FIELD = allowed_name("<b>&field")
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    return class_folders(tmp_path_factory.mktemp("pictures"), {"<b>field": 3, "wood": 4})
+    return class_folders(tmp_path_factory.mktemp("pictures"), {FIELD: 3, "wood": 4})
 
 
 def degraded(path, scale):
@@ -59,8 +62,8 @@ def test_results_and_bicubic_score_as_in_scikit_image_class_by_class(folder, tmp
     assert result.gain_db == pytest.approx(result.psnr - psnr["all", "bicubic"])
     assert result.niqe == means(outputs["summary"], "niqe")["all", "blocky"] > 0
     page = outputs["report"].read_text("utf-8")
-    assert "&lt;b&gt;field" in page
-    assert "<b>field" not in page
+    assert html.escape(FIELD) in page
+    assert FIELD not in page
     names = pyogrio.raw.read(tmp_path / "o.gpkg", columns=["picture"])[3][0]
     assert sorted(names) == sorted(p.relative_to(folder).as_posix() for p in folder.glob("*/*"))
 
