@@ -40,6 +40,13 @@ _TEST_LIBRARIES = (
     "ruff",
     "rustac",
 )
+_LIBRARY_RULES = (
+    "mscoree,mshtml=",
+    # With the mount manager, each look at a file's size waits for two other processes.
+    "winedbg.exe,mountmgr.sys,winebus.sys=d",
+    # Microsoft's runtime. With Wine's own, a C++ exception in PyTorch corrupts the heap.
+    "ucrtbase,vcruntime140,vcruntime140_1,msvcp140,msvcp140_atomic_wait=n,b",
+)
 _OSGEO4W = "C:\\OSGeo4W"
 _PROFILE = PureWindowsPath("C:/users", USER, "AppData/Roaming/QGIS/QGIS3/profiles/default")
 _PLUGIN = _PROFILE / "python/plugins/finescale"
@@ -74,8 +81,7 @@ class Wine:
         self.variables.update(
             WINEPREFIX=str(prefix),
             WINEDEBUG="-all",
-            # With the mount manager, each look at a file's size waits for two other processes.
-            WINEDLLOVERRIDES="mscoree,mshtml=;winedbg.exe,mountmgr.sys,winebus.sys=d;ucrtbase=n,b",
+            WINEDLLOVERRIDES=";".join(_LIBRARY_RULES),
             KMP_AFFINITY="disabled",
             OMP_WAIT_POLICY="PASSIVE",
             LC_ALL="C.UTF-8",
