@@ -176,29 +176,47 @@ def read_aligned(scene: SeriesScene, grid: Grid, bands: Sequence[int]) -> NDArra
 def coregister(scenes: Sequence[SeriesScene], grid: Grid, feedback: Feedback) -> None:
     """Set each scene's `shift`, against the finest and clearest scenes that overlap it.
 
-    A shift is in metres east and north. It is (0, 0) for a scene with no such reference, and stays
-    None if no match is found. No file is changed.
+    A shift is in metres east and north, from where most of the finest scenes lie. It is (0, 0) for
+    a scene that overlaps no other, and stays None if no match is found. No file is changed.
     """
     ranked = sorted(scenes, key=lambda s: (round(s.facts.pixel_m), -round(s.observed_share, 1)))
     whole = shapely.box(*_bounds(grid, grid.crs))
-    placed: list[tuple[SeriesScene, shapely.Polygon]] = []
+    placed: list[tuple[SeriesScene, shapely.Polygon, list[SeriesScene]]] = []
+    groups: list[list[SeriesScene]] = []
     for scene in ranked:
         feedback.check()
         bounds = _bounds(scene.grid, grid.crs)
         box = shapely.box(*bounds) & whole if np.isfinite(bounds).all() else shapely.Polygon()
         if box.area == 0:
             continue
-        overlaps = [(other, box & ground) for other, ground in placed]
-        references = [pair for pair in overlaps if pair[1].area > 0.1 * box.area]
+        overlaps = [(other, box & ground, group) for other, ground, group in placed]
+        references = [entry for entry in overlaps if entry[1].area > 0.1 * box.area]
         if not references:
-            scene.shift = (0.0, 0.0)
+            scene.shift, group = (0.0, 0.0), []
+            groups.append(group)
         # Another season may look too different, so the next best is tried too.
-        for other, overlap in references[:3]:
-            scene.shift = scene.shift or _measure(scene, other, overlap.bounds, grid)
-        if scene.shift and (
-            len(references) < 3 or not all(o.covers(box) for _, o in references[:1])
-        ):
-            placed.append((scene, box))
+        for other, overlap, group in references[:3]:  # noqa: B007
+            scene.shift = _measure(scene, other, overlap.bounds, grid)
+            if scene.shift:
+                break
+        if scene.shift:
+            group.append(scene)
+            if len(references) < 3 or not references[0][1].covers(box):
+                placed.append((scene, box, group))
+    for group in groups:
+        _centre(group)
+
+
+def _centre(scenes: Sequence[SeriesScene]) -> None:
+    """Make the shifts of matched scenes, the finest first, start from the finest ones' medoid.
+
+    So the lakes stay in place even if the scene that the others were matched to is misplaced.
+    """
+    shifts = np.array([scene.shift for scene in scenes])
+    fine = shifts[[scene.facts.pixel_m < 1.05 * scenes[0].facts.pixel_m for scene in scenes]]
+    distances = [np.hypot(*(fine - shift).T).sum().round(3) for shift in fine]
+    for scene, (east, north) in zip(scenes, shifts - fine[np.argmin(distances)]):
+        scene.shift = float(east), float(north)
 
 
 def _measure(

@@ -235,6 +235,14 @@ def test_shifted_reprojected_and_split_scenes_show_no_change(tmp_path):
     assert found.at(*PLACES["shrank"]).areas == pytest.approx([np.pi * 100**2] * 4, rel=0.04)
 
 
+def test_a_misplaced_first_scene_does_not_move_the_lakes(tmp_path):
+    first, *_ = scenes(tmp_path, *[ponds(EARLY)] * 3)
+    write(first, ponds(EARLY), NAMES, transform=UTM["transform"] @ Affine.translation(4, -3))
+    lakes = change([tmp_path], tmp_path, **THRESHOLD).layer.geometries
+    centre = shapely.centroid(lakes[shapely.area(lakes).argmax()])
+    assert centre.coords[0] == pytest.approx(UTM["transform"] @ PLACES["shrank"], abs=2)
+
+
 def test_water_only_under_a_low_sun_is_no_lake(tmp_path):
     dates = ["2015-07-01", "2015-12-20", "2016-07-01", "2016-12-20"]
     paths = scenes(tmp_path, *[ponds({"stable": 8}), ponds({"stable": 8, "grew": 6})] * 2)
