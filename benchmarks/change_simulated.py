@@ -37,7 +37,7 @@ SNOW = (7000, 6900, 6800, 6000, 900, 800)
 SHADOW = (0.3, 0.42, 0.5, 0.68, 0.75, 0.75)
 """The share of light that a cloud's shadow takes."""
 FLAWS = ("coarse", "shifted", "cloud", "haze", "gaps", "snow", "degrees", "cropped")
-NIR, CHIPS = 3, 12
+NIR, CHIPS, MAX_OPEN_BLUE = 3, 12, 2000
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,12 @@ class Image:
         target = {"dst_transform": transform, "dst_crs": crs, "dst_nodata": 0}
         reproject(self.pixels, warped, **source, **target, resampling=Resampling.bilinear)
         return Image(warped, self.names, crs, transform)
+
+    def is_open_around(self, place: Any) -> bool:
+        """Tell whether the 9 by 9 pixels around a point are too dark in blue for cloud or snow."""
+        column, row = map(int, ~self.transform @ (place.x, place.y))
+        blue = self.pixels[0, max(row - 4, 0) : row + 5, max(column - 4, 0) : column + 5]
+        return bool(np.median(blue) < MAX_OPEN_BLUE)
 
     def save(self, path: Path) -> Path:
         """Write the image, as bytes if its values fit, and return `path`."""
@@ -175,9 +181,12 @@ def score(path: Path, folder: Path, counts: dict[str, Counter[bool]]) -> None:
     (earlier, later), truth = with_changes(image, lakes, rng)
     dates = [(earlier, "coarse"), (earlier, ""), (later, ""), (later, "shifted")]
     four = [d.with_flaw(flaw, rng).save(folder / f"{n}.tif") for n, (d, flaw) in enumerate(dates)]
+    is_open = np.array([image.is_open_around(place) for place, _ in truth], bool)
     for test, files in (("planted, two dates", four[1:3]), ("planted, four dates", four)):
         classes = classes_at(classed(files).to_crs(image.crs), [place for place, _ in truth])
-        add(test, [got == kind for got, (_, kind) in zip(classes, truth)])
+        is_right = np.array([got == kind for got, (_, kind) in zip(classes, truth)])
+        add(test, is_right)
+        add(f"{test}, on open ground", is_right[is_open])
 
 
 def water_bodies(label: Path) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from .measure import Measurements
+from .measure import OVERLOOKED_PIXELS, Measurements
 from .stack import SURE, Day
 
 Array = NDArray[Any]
@@ -34,6 +34,8 @@ _FAINT_AND_BLACK, _MIN_DARKENING = (0.6, 0.9), (0.5, 0.25)
 Black water needs less, since it is not mistaken, and the bed that it leaves is often dark mud.
 """
 _MIN_DARKNESS, _DARKNESS_NOISE = 0.15, 0.05
+_MIN_WATER_DARKNESS = 0.25
+"""New water that is not this much darker than the land around it shows no change."""
 _PRIOR_DATES = 2
 """A lake's scatter is pooled with its stated error, which weighs as much as this many dates."""
 _OUTLIER_SHARE = 0.15
@@ -83,20 +85,22 @@ def classify(
     years = np.array([day.date.toordinal() for day in days]) / 365.25
     has_area, area = np.isfinite(measured.area), np.nan_to_num(measured.area)
     error = np.nan_to_num(measured.error, nan=1.0)
-    size = area.max(axis=1)
-    empty = np.maximum(0.02 * size, np.minimum(0.2 * size, max(min_area, 100)))[:, None]
+    size, pixel_m = area.max(axis=1), measured.pixel_m
+    speck = np.maximum(OVERLOOKED_PIXELS * pixel_m**2, max(min_area, 100))
+    empty = speck.clip(0.02 * size[:, None], 0.2 * size[:, None])
     is_wet = has_area & (area > empty)
-    wet_size = _median(area, is_wet)
-    pixel_m = measured.pixel_m
+    # A coarse or doubtful date must not undo what a precise one shows.
+    wet_weights = is_wet * (area / error) ** 2
+    wet_size = _weighted_median(area * is_wet, wet_weights)
     shore = perimeter * np.sqrt(wet_size / size.clip(1e-6))
-    wet_probability = _median(measured.probability, is_wet)
+    wet_probability = _weighted_median(measured.probability * is_wet, wet_weights)
     sure_size = np.where(wet_probability >= SURE, wet_size, wet_size / _DOUBT_FACTOR)[:, None]
     was_found = pixel_m <= 1.1 * (is_wet * pixel_m).max(axis=1, keepdims=True)
     was_found &= sure_size >= _MIN_PIXELS_IF_FOUND * pixel_m**2
     usable = has_area & (was_found | is_detectable(sure_size, shore[:, None], pixel_m))
     # A lake is dry only if what was hidden or doubtful could not hold much of it.
     is_whole = measured.observed > 0.95
-    max_dry_error = np.maximum(0.25 * size[:, None], 2.5 * pixel_m**2 * is_whole)
+    max_dry_error = 0.25 * size[:, None] + OVERLOOKED_PIXELS * pixel_m**2 * is_whole
     is_dry = usable & ~is_wet & (error < max_dry_error)
     usable &= is_wet | is_dry
     count = usable.sum(axis=1)
@@ -146,8 +150,8 @@ def classify(
         first_part, second_part, misfits = _switch(early, late)
         shorter = np.minimum(first_part.sum(axis=1), second_part.sum(axis=1))
         found = (misfits <= np.minimum(few_outliers, shorter // 3)) & (wet_size >= min_area)
-        found &= is_borne_out(first_part, second_part) & (wet_size > _median(error, is_wet))
-        found &= (is_wet.sum(axis=1) > 1) | (wet_probability >= _LIKELY)
+        found &= is_borne_out(first_part, second_part) & (wet_size > _weighted_median(error, wet_weights))
+        found &= wet_probability >= np.where(is_wet.sum(axis=1) > 1, 0.5, _LIKELY)
         change[found] = name
         before, after = (
             np.where(found[:, None], *pair) for pair in ((first_part, before), (second_part, after))
@@ -218,7 +222,8 @@ def _shows_in_imagery(measured: Measurements, some: Array, others: Array) -> Arr
     observed = (wetter - drier) / wetter.clip(_MIN_DARKNESS)
     is_known = sides[0].any(axis=1) & sides[1].any(axis=1)
     needed = expected * np.interp(wetter, _FAINT_AND_BLACK, _MIN_DARKENING) - _DARKNESS_NOISE
-    return np.asarray(~is_known | (observed > needed))
+    is_dark = wetter > _MIN_WATER_DARKNESS * wetness.max(axis=0)
+    return np.asarray(~is_known | (is_dark & (observed > needed)))
 
 
 def _span(years: Array, where: Array) -> Array:

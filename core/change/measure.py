@@ -26,6 +26,8 @@ from .stack import EXTENT, MEAN, VARIANCE, Day, observations
 
 MIN_OBSERVED = 0.5
 """A lake of which less was seen has no area on that date."""
+OVERLOOKED_PIXELS = 2
+"""Where no water was found, a pond of this size may still have been there."""
 
 _TILE = 1024
 _MAX_TILE_VALUES = 300_000
@@ -262,8 +264,7 @@ def _estimate(
     error = area_error(shore * pixel_m, 1.0, np.where(is_modelled, probability, np.nan))
     # Pixels of different sizes draw a shore differently, beyond the error of either.
     error = error * np.where(pixel_m > 1.5 * finest.min(), _MIXED_SENSOR_FACTOR, 1)
-    # Where nothing was found, a pond of a pixel or two may still have been there.
-    error = np.maximum(error, np.where(area < pixel_m**2, 2, 0.5) * pixel_m**2)
+    error = np.maximum(error, np.where(area < pixel_m**2, OVERLOOKED_PIXELS, 0.5) * pixel_m**2)
     error += doubt * is_modelled + hidden / 2
     with np.errstate(divide="ignore", invalid="ignore"):
         wetness, land = seen.varying_water / seen.variance, seen.ring_brightness / seen.ring

@@ -14,14 +14,14 @@ YEARS = np.arange(20) / 4
 SUMMER_LOW = np.tile([1, 1, -1, -1], 5)
 
 
-def changes(areas, dates=QUARTERS, error=400.0, darkness=None):
+def changes(areas, dates=QUARTERS, error=400.0, darkness=None, probability=1.0):
     area = np.atleast_2d(np.asarray(areas, float))
     days = [SimpleNamespace(date=date, has_low_sun=False) for date in dates]
     errors, seen = np.where(area > 0, error, 200.0), np.isfinite(area) * 1.0
     ones, wetness = np.ones_like(area), area / np.nanmax(area)
     darkness = wetness if darkness is None else darkness * ones
     measured = Measurements(
-        np.arange(len(area)), area, errors, seen, ones, 10 * ones, wetness, darkness
+        np.arange(len(area)), area, errors, seen, probability * ones, 10 * ones, wetness, darkness
     )
     return classify(measured, 4 * np.sqrt(np.nanmax(area, axis=1)), days, 500)
 
@@ -63,6 +63,16 @@ def test_a_bed_of_dark_mud_is_still_a_drained_lake():
 def test_a_coarse_date_does_not_hide_what_the_fine_ones_show():
     errors = np.array([4000, 800, 850, 850])
     assert changes([8400, 7000, 9000, 9100], QUARTERS[:16:4], errors).change[0] == "grew"
+
+
+def test_a_doubtful_coarse_date_does_not_undo_a_loss():
+    errors, probability = np.array([2000, 200, 200, 200]), np.array([0.4, 0.99, 0, 0])
+    found = changes([800, 800, 0, 0], QUARTERS[:16:4], errors, probability=probability)
+    assert found.change[0] == "vanished"
+
+
+def test_new_water_that_is_no_darker_than_the_land_has_not_appeared():
+    assert changes([0, 900], QUARTERS[:5:4], darkness=[-0.3, 0.1]).change[0] == "unknown"
 
 
 @pytest.mark.parametrize("noise", [240, 800])
