@@ -43,6 +43,8 @@ if TYPE_CHECKING:
 _CHANGED = ("appeared", "vanished", "grew", "shrank")
 _PICTURED, _LISTED, _MAX_OUTLINES = 4, 20, 3000
 _MAP_PIXELS, _PICTURE_PIXELS, _MAX_IMAGERY_PIXELS = 900, 200, 2500
+_PALE = np.array([-180, 270], np.float32)
+"""The stored brightnesses that would be black and white behind the map."""
 _MEANINGS = {
     "appeared": "Dry, then water, at the same time of year",
     "vanished": "Water, then dry, at the same time of year",
@@ -120,12 +122,14 @@ class ChangeReport:
     def _paint_map(self, figure: Figure) -> None:
         from matplotlib.patches import Patch
 
+        from ..io.reports.picture import show_picture
+
         grid, axes = self.composite.grid, figure.subplots()
         step = max(max(grid.window.shape) // _MAP_PIXELS, 1)
         (left, top), (right, bottom) = grid.affine @ (0, 0), grid.affine @ (grid.width, grid.height)
         clearest = max(self.days, key=lambda d: (not d.has_low_sun, d.scenes[0].observed_share))
         backdrop = _overview(clearest.scenes[0], grid, step)
-        axes.imshow(backdrop, "gray", vmin=-250, vmax=270, extent=(left, right, bottom, top))
+        show_picture(axes, to_rgba(backdrop, _PALE), (left, bottom, right, top))
         largest = np.zeros(len(self.lakes), bool)
         largest[np.argsort(-self.changes.size)[:_MAX_OUTLINES]] = True
         for name, colour in reversed(CHANGE_COLOURS.items()):
@@ -138,9 +142,7 @@ class ChangeReport:
             xs, ys = shapely.get_coordinates(shapely.point_on_surface(dotted)).T
             size = 14 if name in _CHANGED and len(xs) < 200 else 1
             axes.scatter(xs, ys, size, colour, edgecolors="white", linewidths=size / 30, zorder=3)
-        axes.set(xlim=(left, right), ylim=(bottom, top), xticks=[], yticks=[])
         axes.set_xlabel(f"{(right - left) / 1000:,.1f} km across; north is up")
-        axes.spines[:].set_visible(False)
         handles = [Patch(color=colour, label=name) for name, colour in CHANGE_COLOURS.items()]
         axes.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1))
 
@@ -203,17 +205,17 @@ class ChangeReport:
             images.update(zip([(row, date) for row in wanted], read([frames[r] for r in wanted])))
 
         def paint(figure: Figure) -> None:
+            from ..io.reports.picture import show_picture
+
             all_axes = figure.subplots(len(rows), 3, squeeze=False, width_ratios=(1, 1, 1.6))
             for row, (*panes, chart) in zip(rows, all_axes):
                 frame, name = frames[row], changes.change[row]
                 (left, top), (right, bottom) = (frame.affine @ (n, n) for n in (0, frame.width))
                 for axes, date in zip(panes, pairs[row]):
-                    axes.imshow(images[row, date], extent=(left, right, bottom, top))
+                    show_picture(axes, images[row, date], (left, bottom, right, top))
                     outline = self.lakes.geometries[row : row + 1]
                     _draw(axes, outline, facecolor="none", edgecolor="#f0e442", linewidth=0.6)
-                    axes.set(
-                        title=str(self.days[date].date), xlim=(left, right), ylim=(bottom, top)
-                    )
+                    axes.set_title(str(self.days[date].date))
                     axes.set_axis_off()
                 area, error, _ = areas_of(row).T / 1e4
                 _plot(chart, self.days, area, error, "Area (ha)")
@@ -271,14 +273,15 @@ def _draw(axes: Any, polygons: NDArray[Any], **style: Any) -> None:
 
 
 def _overview(scene: SeriesScene, grid: Grid, step: int) -> NDArray[Any]:
-    """Return a scene's brightness on `grid` made `step` times coarser, masked where unseen."""
+    """Return a scene's brightness as one band on `grid` made `step` times coarser, or NaN."""
     from rasterio.vrt import WarpedVRT
 
     coarse = grid.coarser(step)
     place = {"crs": grid.crs, "transform": coarse.affine}
     shape = {"height": max(coarse.height, 1), "width": max(coarse.width, 1)}
     with rasterio.open(scene.path) as file, WarpedVRT(file, **place, **shape) as warped:
-        return np.ma.masked_equal(warped.read(BRIGHTNESS), UNSEEN)
+        stored = warped.read([BRIGHTNESS])
+    return np.where(stored == UNSEEN, np.float32(np.nan), stored)
 
 
 def _frame(outline: Any, grid: Grid) -> Grid:

@@ -100,11 +100,13 @@ def _picture(
     marked[np.isnan(colours).any(axis=0)] = (*_FILL_COLOUR, 1)
 
     def paint(figure: Figure) -> None:
+        from ..io.reports.picture import show_picture
+
+        figure.set_layout_engine("compressed")
         titles = ("The scene", "Fill in pink, masked ground in orange")
         for axes, picture, title in zip(figure.subplots(1, 2), (image, marked), titles):
-            axes.imshow(picture, interpolation="nearest")
+            show_picture(axes, picture)
             axes.set_title(title)
-            axes.set_axis_off()
 
     numbers = [str(scene.source_bands[index] + 1) for index in display_bands(scene)]
     part = "the scene" if is_whole else "the middle of the scene"

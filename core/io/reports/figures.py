@@ -51,6 +51,7 @@ def render_figure(
     script such as Chinese or Arabic: then it is SVG, whose text the browser draws in its own fonts.
     """
     import matplotlib
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.collections import Collection
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
@@ -58,14 +59,16 @@ def render_figure(
     from matplotlib.text import Text
 
     with matplotlib.rc_context({**_STYLE, "axes.prop_cycle": cycler(color=COLOURS)}):
-        figure, image = Figure((WIDTH_INCHES, height), layout="constrained"), io.BytesIO()
+        figure, image = Figure((WIDTH_INCHES, height), DPI, layout="constrained"), io.BytesIO()
         paint(figure)
         # Numbers on axes, which may need maths, get their text only when they are drawn.
         labels = [label for label in figure.findobj(Text) if label.get_text()]
         for label in labels:
             label.set_parse_math(False)
         if not any(_OTHER_SCRIPT.search(label.get_text()) for label in labels):
-            figure.savefig(image, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
+            # `savefig` would draw everything twice.
+            canvas: Any = FigureCanvasAgg(figure)
+            canvas.print_png(image, pil_kwargs={"compress_level": 3})
             return ReportFigure(caption, image.getvalue(), "image/png")
         for collection in figure.findobj(Collection):
             collection.set_rasterized(True)

@@ -53,8 +53,11 @@ def gallery(caption: str, rows: Sequence[GalleryRow], stretch_by_row: bool = Fal
 
     # Axes and their layout would take several times as long as all the rest.
     def paint(figure: Figure) -> None:
+        from matplotlib.transforms import Bbox, TransformedBbox
+
+        from .picture import Picture
+
         figure.set_layout_engine(None)
-        figure.suppressComposite = True
 
         def write(x: float, y: float, text: str, **style: Any) -> None:
             style.update(transform=figure.dpi_scale_trans, ha="center")
@@ -65,23 +68,14 @@ def gallery(caption: str, rows: Sequence[GalleryRow], stretch_by_row: bool = Fal
             bottom = number * pitch + _GAP // 2
             write(_LABEL / 2, bottom + side / 2, row.label, va="center", rotation=90)
             for column, (image, title) in enumerate(zip(row.images, row.titles)):
-                dots = _resized(to_rgba(image, limits), side)
-                left = _LABEL + column * (side + _GAP)
-                height, width, _ = dots.shape
-                figure.figimage(dots, left + (side - width) // 2, bottom + (side - height) // 2)
-                write(left + side / 2, bottom + (side + height) / 2 + 12, title, fontsize=7.5)
+                size = np.array(image.shape[:0:-1]) * side / max(image.shape[1:])
+                centre = np.array([_LABEL + column * (side + _GAP), bottom]) + side / 2
+                box = Bbox(np.array([centre - size / 2, centre + size / 2]) / DPI)
+                colours = to_rgba(image, limits)
+                figure.add_artist(Picture(colours, TransformedBbox(box, figure.dpi_scale_trans)))
+                write(centre[0], centre[1] + size[1] / 2 + 12, title, fontsize=7.5)
 
     return render_figure(caption, paint, len(rows) * pitch / DPI)
-
-
-def _resized(colours: NDArray[Any], side: int) -> NDArray[np.uint8]:
-    """Return an image in bytes, its longer side brought to `side` by nearest neighbour."""
-    dots: NDArray[np.uint8] = np.rint(colours * 255).astype(np.uint8)
-    ratio = side / max(colours.shape[:2])
-    for axis, length in enumerate(colours.shape[:2]):
-        count = max(round(length * ratio), 1)
-        dots = dots.take((2 * np.arange(count) + 1) * length // (2 * count), axis)
-    return dots
 
 
 def stretch_limits(images: Sequence[NDArray[Any]]) -> NDArray[Any]:

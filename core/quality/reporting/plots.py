@@ -106,13 +106,17 @@ def tile_map(evaluation: Evaluation) -> ReportFigure:
         image[top : max(bottom, top + 1), left : max(right, left + 1)] = value
 
     def paint(figure: Figure) -> None:
+        from matplotlib.cm import ScalarMappable
+        from matplotlib.colors import Normalize
+
+        from ...io.reports.picture import show_picture
+
         figure.set_layout_engine("compressed")
         axes = figure.subplots()
-        colours = "RdBu" if has_gain else "viridis"
-        shown = axes.imshow(image, colours, vmin=low, vmax=high, interpolation="nearest")
-        axes.set(xticks=[], yticks=[], facecolor="#d0d0d0")
-        axes.spines[:].set_visible(False)
-        figure.colorbar(shown, label=_GAIN if has_gain else METRICS["psnr"], extend="both")
+        scale = ScalarMappable(Normalize(low, high), "RdBu" if has_gain else "viridis")
+        show_picture(axes, scale.to_rgba(image))
+        axes.set_facecolor("#d0d0d0")
+        figure.colorbar(scale, ax=axes, label=_GAIN if has_gain else METRICS["psnr"], extend="both")
 
     meaning = "Blue is better than bicubic, red worse. " if has_gain else ""
     caption = f"The tiles of {model}, as they lie in the raster. {meaning}Grey is not scored."

@@ -1,12 +1,14 @@
 """How values stand in pages and tables."""
 
+import io
 import math
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from finescale.core.io.reports.figures import escape_label, render_figure
+from finescale.core.io.reports.figures import WIDTH_INCHES, escape_label, render_figure
 from finescale.core.io.reports.formatting import (
     ellipsise,
     format_p_value,
@@ -14,6 +16,7 @@ from finescale.core.io.reports.formatting import (
     with_decimals,
 )
 from finescale.core.io.reports.page import format_cell
+from finescale.core.io.reports.picture import show_picture
 from finescale.core.io.reports.tables import Table, escape_formula
 
 
@@ -85,3 +88,13 @@ def test_other_scripts_stay_text_for_the_browser_to_draw(label):
 @pytest.mark.filterwarnings("error")
 def test_dollar_signs_are_no_maths():
     assert labelled_figure(r"$\frac{$ forêt λίμνη озеро").media_type == "image/png"
+
+
+def test_a_picture_lies_upright_within_its_bounds():
+    def paint(figure):
+        axes = figure.add_axes((0, 0, 1, 1))
+        show_picture(axes, np.array([[[1, 0, 0, 1], [0, 0, 0, 0]], [[0, 0, 1, 1], [0, 1, 0, 1]]]))
+
+    figure = render_figure("", paint, WIDTH_INCHES)
+    corners = np.asarray(Image.open(io.BytesIO(figure.image)))[5::2150, 5::2150, :3] / 255
+    assert corners.tolist() == [[[1, 0, 0], [1, 1, 1]], [[0, 0, 1], [0, 1, 0]]]
