@@ -198,13 +198,15 @@ class TrainingLoop:
         self.on_validation(self)
 
     def _validate(self, training_loss: float | None) -> None:
-        run, score = self.run, self.validate()
-        if run.rounds and not score.loss <= _DIVERGED * run.rounds[0].loss:
-            raise DivergedError(run.step)
-        run.rounds.append(ValidationRound(run.step, run.seconds, training_loss, *score))
-        if run.best is run.rounds[-1]:
-            weights = self.trainer.network.state_dict()
-            self.best_weights = {key: value.to("cpu", copy=True) for key, value in weights.items()}
+        run = self.run
+        with self.trainer.weights_to_keep():
+            score = self.validate()
+            if run.rounds and not score.loss <= _DIVERGED * run.rounds[0].loss:
+                raise DivergedError(run.step)
+            run.rounds.append(ValidationRound(run.step, run.seconds, training_loss, *score))
+            if run.best is run.rounds[-1]:
+                weights = self.trainer.network.state_dict().items()
+                self.best_weights = {key: value.to("cpu", copy=True) for key, value in weights}
 
     def _resume(self) -> None:
         with read_checkpoint(self.checkpoint) as (groups, record):

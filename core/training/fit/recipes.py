@@ -124,6 +124,8 @@ class Recipe:
     """The share of pairs whose coarse image is made by Real-ESRGAN's random degradations."""
     pixel_span: float = field(default=1.0, repr=False)
     """The span of the pixel values that the weights are meant for: 2 for images from -1 to 1."""
+    average_decay: float | None = field(default=None, repr=False)
+    """If given, a moving average of the weights with this decay is validated and kept."""
 
     @property
     def balance(self) -> float:
@@ -231,6 +233,7 @@ RECIPES = {
         adversary=Adversary(0.1, OptimiserConfig(1e-4), unet=True),
         pretraining=0.7,
         second_order_share=0.5,
+        average_decay=0.999,
     ),
     "lakes": replace(_ESRGAN, patch=16),
 }

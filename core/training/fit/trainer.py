@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -14,6 +14,7 @@ from ...networks.architectures.simsr.network import has_classes
 from ...networks.base import Network
 from ...networks.discriminators import Discriminator, UNetDiscriminator
 from ..data.batches import Batch
+from .averaging import MovingAverage
 from .losses import (
     DISTANCES,
     PerceptualLoss,
@@ -44,6 +45,9 @@ class Trainer:
         self._optimiser = Optimiser(network, recipe.optimiser, scaled)
         # The keys name the groups of a checkpoint.
         self._parts: dict[str, Any] = {"network": network, "optimiser": self._optimiser}
+        self._average = None
+        if recipe.average_decay:
+            self._average = self._parts["average"] = MovingAverage(network, recipe.average_decay)
         if features:
             features.vgg.to(self.device)
         if recipe.adversary:
@@ -85,7 +89,13 @@ class Trainer:
             # No other loss reaches the head, whose input changes as the network learns.
             total = loss + segmentation_loss(self.network, batch.coarse, batch.classes)
         self._optimiser.step(total, factor * plateau)
+        if self._average:
+            self._average.update()
         return float(loss.item())
+
+    def weights_to_keep(self) -> AbstractContextManager[None]:
+        """Return a context in which the network has its averaged weights, if the recipe has any."""
+        return self._average.applied() if self._average else nullcontext()
 
     def _adversarial_step(
         self, estimate: Tensor, fine: Tensor, adversary: Adversary, factor: float

@@ -26,10 +26,10 @@ def sampler(pixels):
     return AugmentedSampler([FineImage("shore", pixels.astype("float32"), True)], 2, 16, seed=0)
 
 
-def small_run(checkpoint, steps, rate=0.01, losses=None, width=8, batch=2):
+def small_run(checkpoint, steps, rate=0.01, losses=None, width=8, batch=2, **changes):
     torch.manual_seed(0)
     recipe = replace(RECIPES["fast"], batch=batch, schedule=Schedule(10, 0.7)).with_rate(rate)
-    generator_trainer = Trainer(FastNet(2, width=width, blocks=1), recipe)
+    generator_trainer = Trainer(FastNet(2, width=width, blocks=1), replace(recipe, **changes))
 
     def validate():
         return Score(0, next(losses) if losses else 1)
@@ -54,6 +54,31 @@ def test_the_best_weights_are_those_of_the_lowest_validation_loss(tmp_path):
     assert training.fit().best.step == 40
     assert torch.equal(training.best_weights["stems.0.weight"], seen[40])
     assert not torch.equal(seen[40], seen[60])
+
+
+def test_a_moving_average_is_kept_leaves_training_alone_and_resumes(tmp_path):
+    plain = small_run(tmp_path / "a", 22)
+    averaged, broken, resumed = (
+        small_run(tmp_path / name, 22, losses=iter(losses), average_decay=0.5)
+        for name, losses in (("b", (3, 2, 1)), ("c", (3, 2)), ("c", (1,)))
+    )
+    stem, step = plain.trainer.network.stems[0].weight, plain.trainer.step
+    expected = stem.detach().clone()
+
+    def followed(*arguments):
+        loss, count = step(*arguments), plain.run.step + 1
+        expected.lerp_(stem.detach(), 1 - min(0.5, count / (count + 10)))
+        return loss
+
+    plain.trainer.step, broken.trainer.step = followed, interrupted_after(20, broken.trainer.step)
+    with pytest.raises(KeyboardInterrupt):
+        broken.fit()
+    for training in (plain, averaged, resumed):
+        training.fit()
+    assert not torch.allclose(expected, stem, atol=1e-5)
+    for training in (averaged, resumed):
+        assert torch.allclose(training.trainer.network.stems[0].weight, stem, atol=1e-5)
+        assert torch.allclose(training.best_weights["stems.0.weight"], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("options", [{"rate": 1e12}, {"losses": iter((1, 1e4))}])
