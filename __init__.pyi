@@ -13,6 +13,7 @@ from .core.jobs.attribution import AttributionResult
 from .core.jobs.batch import BatchResult
 from .core.jobs.change import ChangeResult
 from .core.jobs.engine import CheckResult
+from .core.jobs.experiment import ExperimentResult
 from .core.jobs.fetch import FetchResult
 from .core.jobs.imagery import SceneDescription
 from .core.jobs.job import RasterResult
@@ -21,7 +22,7 @@ from .core.jobs.landcover import Agreement
 from .core.jobs.quality import EvaluateResult, RadiometryResult, SelfcheckResult
 from .core.jobs.strata import StratifyResult, TilesResult
 from .core.jobs.superres import SuperresolveResult
-from .core.jobs.training import ExperimentResult, TrainResult
+from .core.jobs.training import TrainResult
 from .core.jobs.values import RasterInput as RasterInput
 from .core.jobs.values import VectorInput as VectorInput
 

@@ -150,7 +150,9 @@ def classify(
         first_part, second_part, misfits = _switch(early, late)
         shorter = np.minimum(first_part.sum(axis=1), second_part.sum(axis=1))
         found = (misfits <= np.minimum(few_outliers, shorter // 3)) & (wet_size >= min_area)
-        found &= is_borne_out(first_part, second_part) & (wet_size > _weighted_median(error, wet_weights))
+        found &= is_borne_out(first_part, second_part) & (
+            wet_size > _weighted_median(error, wet_weights)
+        )
         found &= wet_probability >= np.where(is_wet.sum(axis=1) > 1, 0.5, _LIKELY)
         change[found] = name
         before, after = (

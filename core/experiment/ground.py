@@ -11,7 +11,7 @@ import numpy as np
 from ..base.errors import FinescaleError
 from ..base.feedback import Feedback
 from ..io.reports.formatting import pluralise
-from ..jobs.training import Experiment
+from ..jobs.experiment import Experiment
 from ..networks.base import Network
 from ..quality.matching.alignment import align_ungeoreferenced
 from ..quality.matching.comparison import default_data_range

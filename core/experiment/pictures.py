@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..base.feedback import Feedback
-from ..jobs.training import Experiment
+from ..jobs.experiment import Experiment
 from ..models.loading import model_from_network
 from ..networks.base import Network
 from ..quality.pictures.report import METHOD

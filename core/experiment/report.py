@@ -8,8 +8,8 @@ from ..base.feedback import Feedback
 from ..io.reports.formatting import join_with_and, pluralise
 from ..io.reports.page import Part, Report, Section
 from ..io.reports.tables import Table
+from ..jobs.experiment import Experiment
 from ..jobs.quality import BASELINE
-from ..jobs.training import Experiment
 from ..quality.pictures.scoring import CLASS
 from ..quality.reporting.findings import scheme_title
 from ..quality.reporting.images import means_table

@@ -10,8 +10,8 @@ from itertools import groupby
 from ..base.cache import cached_property
 from ..base.errors import FinescaleError
 from ..base.feedback import Feedback
+from ..jobs.experiment import Experiment
 from ..jobs.quality import BASELINE
-from ..jobs.training import Experiment
 from ..models.lpips import Lpips
 from ..networks.base import Network
 from ..quality.reporting.images import EXAMPLE_SIDE

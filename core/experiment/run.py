@@ -15,10 +15,10 @@ from ..base.feedback import Feedback
 from ..io.checks import absolute_path
 from ..io.reports.publish import staged_reports
 from ..io.scratch import scratch_folder
+from ..jobs.experiment import Experiment, ExperimentResult
 from ..jobs.imagery import SceneOptions
 from ..jobs.quality import BASELINE
 from ..jobs.superres import SHIPPED_MODELS
-from ..jobs.training import Experiment, ExperimentResult
 from ..training.choices import shipped_model
 from ..training.data.inputs import open_imagery
 from ..training.data.pictures import takes_pictures

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from ..base.errors import FinescaleError
 from ..base.feedback import Feedback
 from ..io.reports.formatting import join_with_and
+from ..jobs.experiment import Experiment
 from ..jobs.quality import METRICS, PERCEPTUAL_METRICS
 from ..jobs.strata import SCHEMES, Stratify
-from ..jobs.training import Experiment
 from ..jobs.values import VectorInput
 from ..quality.scores.tiles import COPY_GROUP
 from ..raster.base import Raster

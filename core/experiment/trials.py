@@ -13,8 +13,8 @@ from typing import NamedTuple
 from ..base.feedback import Feedback
 from ..base.process import thread_count
 from ..io.outputs import atomic_output
+from ..jobs.experiment import Experiment
 from ..jobs.superres import SHIPPED_MODELS
-from ..jobs.training import Experiment
 from ..models.backend.devices import pick_device, set_torch_threads
 from ..models.modelfile import read_model_file, save_model
 from ..networks.base import Network

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from ..base.errors import FinescaleError
 from ..io.reports.formatting import join_with_and
+from ..jobs.experiment import Experiment
 from ..jobs.superres import SHIPPED_MODELS
-from ..jobs.training import Experiment
 from ..training import choices
 from ..training.fit.recipes import Recipe
 from ..training.formatting import DISCRIMINATOR_PARTS

@@ -1,17 +1,31 @@
-"""The jobs that train networks."""
+"""The job that trains a network, and the names that users choose from."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 from .imagery import bands_field, mask_field, nodata_field, sensor_field
 from .job import Job
 from .parameters import Kind, declare
-from .quality import class_field_field, strata_field, summary_field
-from .strata import report_field, seed_field
+from .strata import report_field
 from .superres import device_field
-from .values import RasterInput, VectorInput
+from .training_fields import (
+    batch_field,
+    blocks_field,
+    degradation_field,
+    features_field,
+    features_file_field,
+    minutes_field,
+    mtf_field,
+    rate_field,
+    setting_field,
+    steps_field,
+    test_field,
+    training_scale_field,
+    training_seed_field,
+    width_field,
+)
+from .values import RasterInput
 
 ARCHITECTURES = {
     "fast": "fast.network:FastNet",
@@ -45,105 +59,6 @@ RECIPES = (
     "lakes",
 )
 SIMSR_PARTS = ("semantics", "directions", "chunks", "shift", "attention")
-
-
-def _setting(label: str, meaning: str, maximum: int | None = None, minimum: int = 1) -> Any:
-    return declare(
-        Kind.INTEGER, label, meaning, None, minimum=minimum, maximum=maximum, advanced=True
-    )
-
-
-def _scale_field() -> Any:
-    meaning = (
-        "How many times finer the pixels become. By default 4, or the scale of the model to start "
-        "from, or as much of 4 as the two sensors allow."
-    )
-    return declare(Kind.INTEGER, "Scale", meaning, None, minimum=2, maximum=10)
-
-
-def _minutes_field(meaning: str, default: float) -> Any:
-    return declare(Kind.NUMBER, "Minutes of training", meaning, default, minimum=0.01)
-
-
-def _steps_field() -> Any:
-    return _setting("Steps", "For each network, instead of minutes. It makes a run repeatable.")
-
-
-def _features_field() -> Any:
-    meaning = (
-        "The pretrained network behind the perceptual loss of the GANs and of simsr. It is "
-        "downloaded once, about 560 MB. With none, that loss is left out."
-    )
-    choices = ("vgg19", "vgg16", "none")
-    return declare(Kind.CHOICE, "Perceptual features", meaning, "vgg19", choices=choices)
-
-
-def _features_file_field() -> Any:
-    return declare(
-        Kind.FILE,
-        "File of perceptual features",
-        "That network's model.safetensors, instead of downloading it.",
-        None,
-        file_filter="Safetensors files (*.safetensors);;All files (*)",
-        advanced=True,
-    )
-
-
-def _width_field() -> Any:
-    return _setting("Width", "Channels in each layer. By default, as published.", 256)
-
-
-def _blocks_field() -> Any:
-    return _setting("Depth", "Residual blocks. By default, as published.", 64)
-
-
-def _batch_field() -> Any:
-    return _setting("Batch size", "Patches in each step. By default, the recipe's.", 1024)
-
-
-def _rate_field() -> Any:
-    meaning = "By default the recipe's, or a quarter of that when fine-tuning."
-    return declare(Kind.NUMBER, "Learning rate", meaning, None, minimum=1e-9, advanced=True)
-
-
-def _mtf_field() -> Any:
-    return declare(
-        Kind.NUMBER,
-        "Sharpness of the simulated sensor (MTF at Nyquist)",
-        "As in Degrade. 0.3 is typical of Landsat and Sentinel-2.",
-        0.3,
-        minimum=0.01,
-        maximum=1.0,
-        advanced=True,
-    )
-
-
-def _degradation_field() -> Any:
-    return declare(
-        Kind.CHOICE,
-        "Degradation",
-        "How the coarse images are made: as a sensor of that MTF would see them, or by bicubic "
-        "resampling, as in the papers. By default bicubic for folders of pictures and for the "
-        "model of the recipe lakes, unless MTF is changed.",
-        None,
-        choices=("sensor", "bicubic"),
-        advanced=True,
-    )
-
-
-def _test_field() -> Any:
-    return declare(
-        Kind.RASTER,
-        "Test pictures",
-        "For a folder of pictures: another one to test on, instead of a fifth of each class.",
-        None,
-        folders=True,
-        advanced=True,
-    )
-
-
-def _seed_field() -> Any:
-    return seed_field("It sets the split, the first weights and the patches.", advanced=True)
 
 
 @dataclass(frozen=True)
@@ -218,11 +133,11 @@ class Train(Job):
         "chosen.",
         None,
     )
-    scale: int | None = _scale_field()
-    minutes: float = _minutes_field("Reading and the report come on top.", 5.0)
-    features: str = _features_field()
-    features_file: str | None = _features_file_field()
-    steps: int | None = _steps_field()
+    scale: int | None = training_scale_field()
+    minutes: float = minutes_field("Reading and the report come on top.", 5.0)
+    features: str = features_field()
+    features_file: str | None = features_file_field()
+    steps: int | None = steps_field()
     recipe: str | None = declare(
         Kind.CHOICE,
         "Recipe",
@@ -232,8 +147,8 @@ class Train(Job):
         choices=RECIPES,
         advanced=True,
     )
-    width: int | None = _width_field()
-    blocks: int | None = _blocks_field()
+    width: int | None = width_field()
+    blocks: int | None = blocks_field()
     gam: bool = declare(
         Kind.BOOLEAN, "Add global attention (GAM)", "To vdsr, edsr or srgan.", False, advanced=True
     )
@@ -249,10 +164,10 @@ class Train(Job):
         many=True,
         advanced=True,
     )
-    batch: int | None = _batch_field()
-    rate: float | None = _rate_field()
-    mtf: float = _mtf_field()
-    seed: int = _seed_field()
+    batch: int | None = batch_field()
+    rate: float | None = rate_field()
+    mtf: float = mtf_field()
+    seed: int = training_seed_field()
     device: str = device_field()
     report: str | None = report_field()
     land_cover: tuple[RasterInput, ...] | None = declare(
@@ -265,13 +180,15 @@ class Train(Job):
         folders=True,
         advanced=True,
     )
-    classes: int | None = _setting("Spectral clusters, for simsr", "By default 5.", 64, minimum=2)
-    block_size: int | None = _setting(
+    classes: int | None = setting_field(
+        "Spectral clusters, for simsr", "By default 5.", 64, minimum=2
+    )
+    block_size: int | None = setting_field(
         "Block size, for simsr",
         "The side of the blocks that regions are made of. By default 8.",
         256,
     )
-    corrupted: int | None = _setting(
+    corrupted: int | None = setting_field(
         "Corrupted labels (%), for simsr",
         "For ablations: the share of pixels that get a wrong class, in training and in use.",
         100,
@@ -281,126 +198,5 @@ class Train(Job):
     nodata: float | None = nodata_field()
     mask: str | None = mask_field()
     bands: tuple[int, ...] | None = bands_field()
-    degradation: str | None = _degradation_field()
-    test: RasterInput | None = _test_field()
-
-
-@dataclass(frozen=True)
-class ExperimentResult:
-    """The findings in words, and the paths of the outputs."""
-
-    verdict: str = declare(Kind.TEXT, "Verdict")
-    summary: str | None = declare(Kind.FILE_OUTPUT, "Summary")
-    report: str | None = declare(Kind.REPORT_OUTPUT, "Report")
-    models: str | None = declare(Kind.FOLDER_OUTPUT, "Models")
-
-
-@dataclass(frozen=True)
-class Experiment(Job):
-    """Train several networks and compare them across kinds of ground and across sensors.
-
-    Tiles are classified by greenness, woody structure and texture, and split 80/20 by blocks.
-    Each network is trained and tested within one sensor. With coarse imagery from another sensor
-    it is also trained across sensors, and trained within one but applied across.
-
-    A folder of plain pictures is split by picture instead, and its subfolders are the classes.
-
-    You get PSNR, SSIM, RMSE, SAM, NIQE and LPIPS beside bicubic's, tables by stratum or class, box
-    plots, tests, learning curves, parameter counts, FLOPs and frames per second. After a cancel,
-    running it again with the same settings resumes.
-    """
-
-    name = "experiment"
-    title = "Compare networks in an experiment"
-    runner = "experiment.run:experiment"
-    result = ExperimentResult
-
-    input: RasterInput = declare(
-        Kind.RASTER,
-        "Fine imagery",
-        "The reference: a raster, or a folder of pictures.",
-        folders=True,
-    )
-    low_res: RasterInput | None = declare(
-        Kind.RASTER, "Coarse imagery from another sensor", "It shows the same ground.", None
-    )
-    architectures: tuple[str, ...] = declare(
-        Kind.CHOICE,
-        "Architectures",
-        "fast is scored as shipped and fine-tuned. The others start from scratch.",
-        ("fast", "srgan", "esrgan"),
-        choices=tuple(ARCHITECTURES),
-        many=True,
-    )
-    strata: VectorInput | None = strata_field("By default, the tiles are stratified here.")
-    class_field: str | None = class_field_field()
-    per_stratum: bool = declare(
-        Kind.BOOLEAN,
-        "Train for each stratum",
-        "Each stratum gets its own networks, which share the minutes. Otherwise all are pooled.",
-        False,
-    )
-    scale: int | None = _scale_field()
-    minutes: float = _minutes_field("For all the networks together, in equal shares.", 30.0)
-    features: str = _features_field()
-    features_file: str | None = _features_file_field()
-    steps: int | None = _steps_field()
-    tile_size: float | None = declare(
-        Kind.NUMBER,
-        "Tile size in metres",
-        "By default 60 m, or 16 coarse pixels where that is larger.",
-        None,
-        minimum=0.001,
-        advanced=True,
-    )
-    width: int | None = _width_field()
-    blocks: int | None = _blocks_field()
-    batch: int | None = _batch_field()
-    rate: float | None = _rate_field()
-    mtf: float = _mtf_field()
-    seed: int = _seed_field()
-    device: str = device_field()
-    summary: str | None = summary_field()
-    report: str | None = report_field()
-    models: str | None = declare(
-        Kind.FOLDER_OUTPUT,
-        "Folder of models",
-        "Keeps the trained networks. A later run with the same settings reuses them.",
-        None,
-        create_by_default=False,
-    )
-    sensor: str = sensor_field()
-    nodata: float | None = nodata_field()
-    mask: str | None = mask_field()
-    bands: tuple[int, ...] | None = bands_field()
-    degradation: str | None = _degradation_field()
-    test: RasterInput | None = _test_field()
-    recipe: str | None = declare(
-        Kind.CHOICE,
-        "Recipe",
-        "One recipe for all the networks that start from scratch. By default each has its paper's.",
-        None,
-        choices=RECIPES,
-        advanced=True,
-    )
-    ablations: tuple[str, ...] | None = declare(
-        Kind.CHOICE,
-        "Ablations",
-        "Each trains further networks that differ in one part. gam is added to vdsr, edsr and "
-        "srgan; gam, ghost and acon are left out of msrb's discriminator. residual gives a network "
-        "as published, without the residual over bicubic. The others are of simsr: its parts, "
-        "other block sizes, and corrupted labels.",
-        None,
-        choices=("gam", "ghost", "acon", *SIMSR_PARTS, "block_size", "corrupted", "residual"),
-        many=True,
-        advanced=True,
-    )
-    lpips: str = declare(
-        Kind.CHOICE,
-        "LPIPS",
-        "It is slow, needs the extra 'research' and downloads VGG16 once. auto measures it on a "
-        "sample of the test images if it can, unless the perceptual features are none.",
-        "auto",
-        choices=("auto", "all", "none"),
-        advanced=True,
-    )
+    degradation: str | None = degradation_field()
+    test: RasterInput | None = test_field()

@@ -11,7 +11,8 @@ import torch
 
 from ..base.errors import FinescaleError
 from ..base.feedback import Feedback
-from ..jobs.training import Experiment, Train
+from ..jobs.experiment import Experiment
+from ..jobs.training import Train
 from ..models.catalogue import LEARNED_SCALES, shipped_file
 from ..models.modelfile import MAX_BYTES, ModelFile, is_finescale_file, read_model_file
 from ..models.vgg import load_vgg

@@ -1,6 +1,6 @@
 """The Processing algorithm `experiment`."""
 
-from ...core.jobs.training import Experiment
+from ...core.jobs.experiment import Experiment
 from ..algorithm import JobAlgorithm
 
 

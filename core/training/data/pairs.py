@@ -11,7 +11,8 @@ import numpy as np
 from ...base.cache import cached_property
 from ...base.feedback import Feedback
 from ...io.reports.formatting import join_with_and
-from ...jobs.training import Experiment, Train
+from ...jobs.experiment import Experiment
+from ...jobs.training import Train
 from ...raster.base import BandSubset, Cropped, Raster, require_imagery
 from ...raster.grid import NativeGrid
 from ...raster.windows import Window

@@ -14,7 +14,8 @@ from ...base.errors import FinescaleError
 from ...base.feedback import Feedback, Progress
 from ...base.parallel import thread_map
 from ...io.reports.formatting import join_with_and, pluralise
-from ...jobs.training import Experiment, Train
+from ...jobs.experiment import Experiment
+from ...jobs.training import Train
 from ...jobs.values import RasterInput
 from ...quality.pictures.scoring import degrade_picture
 from ...sources.pictures.collection import PictureCollection, collect_pictures

@@ -13,8 +13,9 @@ from finescale.core.experiment.ground import ground_study
 from finescale.core.experiment.study import BALANCED
 from finescale.core.experiment.trials import plan_trials
 from finescale.core.experiment.variants import plan_variants
+from finescale.core.jobs.experiment import Experiment
 from finescale.core.jobs.quality import Evaluate
-from finescale.core.jobs.training import SIMSR_PARTS, Experiment
+from finescale.core.jobs.training import SIMSR_PARTS
 from finescale.core.sources.reader import open_raster
 from finescale.core.training.choices import new_network
 from finescale.core.training.data.split import TEST, TRAINING

@@ -12,7 +12,8 @@ from rasters import Recorder, imagery, write
 
 from finescale.core.app import engine
 from finescale.core.base.errors import CancelledError, FinescaleError
-from finescale.core.jobs.training import Experiment, Train
+from finescale.core.jobs.experiment import Experiment
+from finescale.core.jobs.training import Train
 from finescale.core.models.catalogue import shipped_file
 from finescale.core.models.modelfile import read_model_file
 from finescale.core.networks.registry import ARCHITECTURES

@@ -8,7 +8,8 @@ import pytest
 from rasters import Recorder, imagery, write
 
 from finescale.core.app import engine
-from finescale.core.jobs.training import Experiment, Train
+from finescale.core.jobs.experiment import Experiment
+from finescale.core.jobs.training import Train
 from finescale.core.training.fit.recipes import RECIPES
 
 # A plain block average is exact, so the hash of the chips is the same on every processor.

@@ -11,7 +11,8 @@ from scipy.ndimage import zoom
 
 from finescale.core.app import engine
 from finescale.core.base.errors import FinescaleError
-from finescale.core.jobs.training import Experiment, Train
+from finescale.core.jobs.experiment import Experiment
+from finescale.core.jobs.training import Train
 from finescale.core.models.modelfile import read_model_file
 from finescale.core.training.data.dataset import sample_dataset
 from finescale.core.training.data.inputs import TrainingInputs
