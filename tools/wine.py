@@ -59,9 +59,13 @@ for folder in os.environ["PATH"].split(";"):
         os.add_dll_directory(folder)
 """
 _TEST_SITECUSTOMIZE = """\
-import _winapi, functools, time
+import _winapi, functools, os, time
 # Wine 8 lacks CopyFile2, and shutil does without it.
 del _winapi.CopyFile2
+# Wine 8 reports a link as made, and makes none. Windows refuses most users.
+def _refuse(*arguments, **options):
+    raise OSError(22, "A required privilege is not held by the client", None, 1314)
+os.symlink = _refuse
 # Windows's clock ticks 64 times a second. Dask waits for it to stand still, as Wine's never does.
 time.time = functools.partial(lambda clock: int(clock() * 64) / 64, time.time)
 """

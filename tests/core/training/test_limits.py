@@ -8,6 +8,7 @@ from dataclasses import asdict
 
 import pytest
 import torch
+from file_names import allowed_name
 from rasters import Recorder, imagery, write
 
 from finescale.core.app import engine
@@ -39,7 +40,8 @@ def test_a_network_whose_file_could_not_be_read_back_is_refused(scene, tmp_path)
 
 
 def test_a_batch_that_no_memory_holds_is_refused_before_a_step(monkeypatch):
-    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 250_000, "SC_PAGE_SIZE": 4000}.get)
+    sizes = {"SC_PHYS_PAGES": 250_000, "SC_PAGE_SIZE": 4000}
+    monkeypatch.setattr(os, "sysconf", sizes.get, raising=False)
     network = ARCHITECTURES["edsr"](4, 3, blocks=2)
     limits.check_memory(network, 8, 24)
     with pytest.raises(FinescaleError, match="this computer has 1 GB; lower BATCH"):
@@ -74,7 +76,7 @@ def test_a_cancel_is_noticed_within_a_step(monkeypatch, stage):
     network(pixels).sum().backward()
 
 
-NAMES = ["a!b [1] #?%s{0}*", "湖 ñ '\";$(x)", "-x.tar.gz", "x" * 243]
+NAMES = [allowed_name("a!b [1] #?%s{0}*"), allowed_name("湖 ñ '\";$(x)"), "-x.tar.gz", "x" * 243]
 if sys.platform == "linux":
     NAMES.append(os.fsdecode(b"caf\xe9"))
 
