@@ -192,8 +192,8 @@ def coregister(scenes: Sequence[SeriesScene], grid: Grid, feedback: Feedback) ->
         overlaps = [(other, box & ground, group) for other, ground, group in placed]
         references = [entry for entry in overlaps if entry[1].area > 0.1 * box.area]
         if not references:
-            scene.shift, group = (0.0, 0.0), []
-            groups.append(group)
+            groups.append([])
+            scene.shift, group = (0.0, 0.0), groups[-1]
         # Another season may look too different, so the next best is tried too.
         for other, overlap, group in references[:3]:  # noqa: B007
             scene.shift = _measure(scene, other, overlap.bounds, grid)

@@ -112,7 +112,7 @@ class MeanPreservingPredictor:
             finished = self._runner.run(*self.device_call(tile, local))[0].numpy()
             yield from (finished[band] for band in bands)
             return
-        bounds, scale = Window(0, 0, *share.shape), self._scale
+        bounds, scale = Window(0, 0, *tile.values.shape[1:]), self._scale
         region = tile.inner.buffered(REDISTRIBUTION_RADIUS).intersection(bounds)
         change, texture = self._network_parts(tile, local, region)
         gradients = (self._gradients * self._weights).astype(tile.values.dtype)

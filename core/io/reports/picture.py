@@ -28,7 +28,7 @@ class Picture(Artist):
 
     def draw(self, renderer: RendererBase) -> None:
         """Resize the image to the renderer's dots, and draw it."""
-        dots = self._box.size * renderer.get_image_magnification()
+        dots = np.asarray(self._box.size) * renderer.get_image_magnification()
         width, height = (max(round(side), 1) for side in dots)
         method = Image.Resampling.BOX if width < self._image.width else Image.Resampling.NEAREST
         bottom_up = np.asarray(self._image.resize((width, height), method))[::-1].copy()

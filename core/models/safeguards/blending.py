@@ -74,7 +74,7 @@ class Blend:
         rows, columns = self._pixels
         in_box = rows - box.top, columns - box.left
         detail = apply_taps_at(around, self._taps, *in_box)
-        detail -= reduce(np.add, reduce(np.add, detail)) / scale**2
+        detail -= detail.sum(axis=(0, 1)) / scale**2
         detail *= share[in_box]
         # Each item is one row of a block, so that it is copied in one move.
         runs = estimate.view(f"V{scale * estimate.itemsize}").ravel()
