@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from ..base.errors import CancelledError, FinescaleError, PartlyFailedError
 from ..base.messages import strict_json
-from ..base.process import use_bundled_proj
+from ..base.process import use_bundled_proj, use_one_blas_thread
 from ..base.version import version
 from ..jobs.job import Job
 from ..jobs.parameters import Kind, Parameter, declared_fields
@@ -68,6 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = [f" {word}" if _NEGATIVE_EXPONENTIAL.fullmatch(word) else word for word in words]
     fields = vars(_parser().parse_args(words))
     use_bundled_proj()
+    use_one_blas_thread()
     terminal = _TerminalFeedback()
     try:
         job = JOBS[fields.pop("job")]

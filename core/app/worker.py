@@ -14,6 +14,7 @@ from typing import Any, BinaryIO, NoReturn
 from ..base import messages
 from ..base.errors import CancelledError, FinescaleError, unexpected_error_message
 from ..base.feedback import Feedback
+from ..base.process import use_one_blas_thread
 from ..jobs.registry import JOBS
 from . import engine
 from .watchdog import Watchdog
@@ -62,6 +63,7 @@ def serve() -> NoReturn:
 
     The end of the input acts as SIGTERM does: the job stops, and keeps what can be resumed.
     """
+    use_one_blas_thread()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     watchdog = Watchdog([signal.SIGTERM])
     # The pipes move off the standard streams. Libraries that print then cannot corrupt a message,

@@ -59,6 +59,15 @@ def use_bundled_proj() -> None:
             os.environ.pop(name, None)
 
 
+def use_one_blas_thread() -> None:
+    """Keep matrix products on the calling thread. Call it before importing NumPy or SciPy.
+
+    The engine's matrices are small, and OpenBLAS's threads spin while they wait for each other. If
+    another program, such as QGIS, has one of the cores, a product then takes many times as long.
+    """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from returning each tile's buffers to the kernel, only to fault them in again."""
     if platform.libc_ver()[0] == "glibc":

@@ -66,6 +66,22 @@ def test_jobs_without_a_network_do_not_import_torch(sample, tmp_path):
     assert subprocess.call([sys.executable, "-c", code, *files]) == 0
 
 
+def test_matrix_products_stay_on_their_thread(sample, tmp_path):
+    code = """if True:
+        import sys, time
+        from finescale.core.app.cli import main
+        main(["degrade", *sys.argv[1:]])
+        import numpy
+        matrix = numpy.ones((1500, 1500))
+        process, thread = time.process_time(), time.thread_time()
+        matrix @ matrix
+        sys.exit(time.process_time() - process > 1.5 * (time.thread_time() - thread))
+    """
+    environment = {k: v for k, v in os.environ.items() if k != "OPENBLAS_NUM_THREADS"}
+    arguments = [sys.executable, "-c", code, sample, tmp_path / "out.tif"]
+    assert subprocess.call(arguments, env=environment) == 0
+
+
 def test_another_programs_proj_database_is_not_read(sample, tmp_path):
     sqlite3.connect(tmp_path / "proj.db").execute("CREATE TABLE metadata (key, value)")
     environment = {**os.environ, "PROJ_LIB": str(tmp_path), "PROJ_DATA": str(tmp_path)}
