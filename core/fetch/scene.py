@@ -18,6 +18,7 @@ from ..raster.grid import NativeGrid
 from ..raster.patch import Patch
 from ..raster.resampling import AxisResampled
 from ..raster.windows import EDGE_TOLERANCE, Window
+from ..sources.products.reader import product_band
 from ..sources.sensors.identify import SENSOR_TAG
 from ..sources.sensors.metadata import DATE_TAG
 from .cog import Header
@@ -210,9 +211,7 @@ class FetchedScene(Raster):
     def _band(self, name: str) -> Band:
         # The lowest offset has room for the values of every tile.
         scale, offset = min(self._conversions[name].values(), key=lambda pair: pair[1])
-        colorinterp = name if name in ("red", "green", "blue") else "undefined"
-        code = self._items[0].bands[name].code
-        return Band(name, colorinterp, scale, offset, tags={"FINESCALE_PRODUCT_BAND": code})
+        return product_band(name, self._items[0].bands[name].code, scale, offset)
 
     def _tags(self, tiles: Pass) -> Mapping[str, str]:
         first = tiles.items[0]

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..base.ramp import ramp
 from ..models.model import Model, Predictor, Tile
-from ..models.safeguards.detail import ramp
 from ..raster.base import Raster
 from ..raster.gaps import local_maximum
 from ..raster.interpolation import CUBIC_RADIUS
 from ..raster.patch import Patch
+from ..sources.roles import role_of
 
 _ROLES = ("nir", "nir08", "swir16")
 """Bands in which water is black, the best first."""
@@ -37,7 +38,7 @@ def sparing_water(
     alike in each band, so shores stay the model's.
     Without such a band, or unless `model.falls_back`, nothing changes.
     """
-    found = [i for role in _ROLES for i in source.data_bands if source.bands[i].role == role]
+    found = [i for role in _ROLES for i in source.data_bands if role_of(source.bands[i]) == role]
     if not (model.falls_back and found):
         return predict
     infrared = found[0]

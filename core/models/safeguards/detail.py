@@ -138,11 +138,6 @@ def at_pixels(cells: Map, measured: Window, wanted: Window) -> Map:
     return pixels[wanted.relative_to(measured.coarser(CELL).finer(CELL)).slices]
 
 
-def ramp(values: NDArray[Any], start: float, stop: float) -> NDArray[Any]:
-    """Return 0 for values at `start` and 1 at `stop`, linear between them and constant beyond."""
-    return np.asarray((values - start) / (stop - start)).clip(0, 1)
-
-
 def _root(differences: Map) -> Map:
     return np.sqrt(np.abs(differences))
 

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...base.ramp import ramp
 from ...raster.patch import Patch, repeat_pixels
 from ...raster.windows import Window
 from ..model import Tile
 from ..normalisation import Preprocessor, Sample, SceneStats
-from .detail import CELL, STENCIL_RADIUS, Detail, Map, at_pixels, band_correlation, moving_sum, ramp
+from .detail import CELL, STENCIL_RADIUS, Detail, Map, at_pixels, band_correlation, moving_sum
 from .fallback import network_weights, weight_by_sharpness
 from .jpeg import jpeg_loss
 

@@ -223,7 +223,14 @@ def _on_grid(source: Raster, grid: Grid, bilinear: bool) -> Raster:
 
 def _band_metadata(name: str, product: Product) -> Band:
     band = product.bands[name]
+    return product_band(name, band.code, band.scale, band.offset)
+
+
+def product_band(name: str, code: str, scale: float, offset: float) -> Band:
+    """Return the metadata of a band with a common `name`, whose provider calls it `code`.
+
+    Its reflectance is value * `scale` + `offset`.
+    """
     colorinterp = name if name in ("red", "green", "blue") else "undefined"
-    return Band(
-        name, colorinterp, band.scale, band.offset, tags={"FINESCALE_PRODUCT_BAND": band.code}
-    )
+    tags = {"FINESCALE_PRODUCT_BAND": code}
+    return Band(name, colorinterp, scale, offset, tags=tags, reflectance=(scale, offset))
