@@ -42,7 +42,7 @@ DATA, QUIET = Path(os.environ["FINESCALE_DATA"]), Quiet()
 SHIFTS = ((0.5, 0.5), (0.25, -0.7), (-1.0, 1.0))
 COLUMNS = (
     "`fast`", "Regression", "Guided", "Misplaced", "Resampled", "Inside", "Unrelated",
-    "Covered", "Mismatch",
+    "Covered", "Mismatch", "Mismatch inside",
 )  # fmt: skip
 Image = NDArray[Any]
 
@@ -132,10 +132,11 @@ def scores(pair: Pair, ratio: int, robustness: bool = True, sigma: float = 1.5) 
     else:
         columns += [columns[0] * np.nan] * 4
     covered = np.abs(estimate - truth) <= pixels(SharpenedError(result))
-    again = pixels(Degraded(ArrayRaster(estimate), ratio, MTF))
-    mismatch = np.sqrt(np.nanmean(np.square(again - coarse.values), (1, 2)))
-    coverage = covered.sum((1, 2)) / np.isfinite(estimate - truth).sum((1, 2))
-    return np.array([*columns, 100 * coverage, 100 * mismatch / np.nanstd(coarse.values, (1, 2))])
+    columns += [100 * covered.sum((1, 2)) / np.isfinite(estimate - truth).sum((1, 2))]
+    mismatch = pixels(Degraded(ArrayRaster(estimate), ratio, MTF)) - coarse.values
+    mismatch *= 100 / np.nanstd(coarse.values, (1, 2), keepdims=True)
+    parts = mismatch, mismatch[:, 2:-2, 2:-2]
+    return np.array([*columns, *(np.sqrt(np.nanmean(np.square(x), (1, 2))) for x in parts)])
 
 
 def leak(pair: Pair, ratio: int, radius: int) -> tuple[float, float]:
@@ -195,9 +196,8 @@ def without_simulation(groups: dict[int, ArrayRaster]) -> dict[str, float]:
 
 def print_row(name: str, values: Image) -> None:
     """Print a row of the main table from (columns, bands)."""
-    cells = (
-        f"{np.nanmean(row):{form}}" for row, form in zip(values, ["+.2f"] * 7 + [".0f", ".2f"])
-    )
+    forms = ["+.2f"] * 7 + [".0f", ".2f", ".2f"]
+    cells = (f"{np.nanmean(row):{form}}" for row, form in zip(values, forms))
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

@@ -13,7 +13,8 @@ from ..base.errors import FinescaleError
 from ..networks.architectures.guided.filters import Sensor, cropped, fill
 from ..networks.architectures.guided.network import MARGIN, GuidedNet, Summary
 from ..networks.architectures.guided.regression import regress
-from ..networks.architectures.guided.trust import detail_weight, fallback_weight
+from ..networks.architectures.guided.trust import fallback_weight, reject_changes
+from .backend.devices import inference_dtype
 from .backend.runner import Runner
 from .catalogue import WEIGHTS
 from .modelfile import is_finescale_file, read_model_file
@@ -23,10 +24,11 @@ GUIDED_FILE = WEIGHTS / "guided.safetensors"
 
 
 class GuidedModel:
-    """A `GuidedNet` on its device. It runs in float32, which the regression needs."""
+    """A `GuidedNet` on its device. Only its CNNs may use 16 bits: the regression needs 32."""
 
     def __init__(self, network: GuidedNet, name: str, device: str, sha256: str = "") -> None:
         self._runner = Runner(network, device, lightweight=True)
+        network.convolve_in(inference_dtype(self._runner.device))
         self._forward = self._runner.in_float32(_forward)
         self.spec, self.name, self.sha256 = spec_of(network), name, sha256
         self.device = self._runner.device.type
@@ -67,9 +69,7 @@ def _forward(
     with_error: bool,
 ) -> list[Tensor]:  # fmt: skip
     evidence, results = regress(sensor, pixels, guide, gains, usable), []
-    trusted = detail_weight(evidence, gains, Summary.of(rows).unexplained)
-    evidence.predictors.mul_(trusted)
-    evidence.detail.mul_(sensor.interpolate(trusted))
+    reject_changes(sensor, evidence, gains, Summary.of(rows).unexplained)
     for band in bands:
         own, summary = evidence.select(band), Summary.of(rows[..., band, None])
         known = None if valid is None else valid[:, band, None]

@@ -41,7 +41,7 @@ class PlacedGuide:
     def __init__(self, guide: Raster, grid: Grid, feedback: Feedback) -> None:
         bands = guide.data_bands
         self._raster: Raster = Calibrated(guide, bands, [(1.0, 0.0)] * len(bands))
-        self.band_count, self.offset = len(bands), np.zeros(2)
+        self.band_count, self.offset, self._scene = len(bands), np.zeros(2), grid.window
         self._blocks: LruCache[Patch] | None = None
         corner = np.array(PixelTransformer(grid, guide.grid)(0.0, 0.0))
         whole = None
@@ -70,9 +70,10 @@ class PlacedGuide:
     def read_mirrored(self, window: Window, depth: int) -> NDArray[np.float32]:
         """Return (bands, rows, columns) over `window`, with NaN where there is no guide.
 
-        Beyond its edges, the guide is first extended by mirroring for `depth` pixels.
+        Beyond its edges and those of the grid, the guide is mirrored for `depth` pixels. What it
+        shows outside the scene, such as a cloud or a black collar, must not sway the scene's fit.
         """
-        present = window.intersection(self.window)
+        present = window.intersection(self.window).intersection(self._scene)
         values = np.full((self.band_count, *window.shape), np.nan, np.float32)
         if not present.is_empty:
             extended = present.buffered(depth).intersection(window)

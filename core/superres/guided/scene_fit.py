@@ -39,6 +39,8 @@ _MIN_SIDE = 26
 _ENOUGH_BLOCKS, _MIN_MATCHES = 4, 2
 _MTFS = (0.2, 0.25, MTF, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, BOX_MTF)
 """Those that a sensor may be found to have. A much softer one would have its noise amplified."""
+_BLUR_DOUBT = 0.04
+"""Times the ratio: the standard error of a blur's measured variance, in fine pixels squared."""
 _MIN_PIXELS = 30
 _WHITENING_FLOOR = 0.1
 """As a share of the largest variance. Weaker components, which are mostly noise, stay weak."""
@@ -110,7 +112,8 @@ def fit_scene(source: Raster, guide: PlacedGuide, ratio: int, feedback: Feedback
     matches = list(matched.values())
     field = ShiftField(matches, guide.offset)
     guides, softness = [block.guide for block in blocks], -excess_blur(matches)
-    spectra = Spectrum.of(guides, 1, softness[0]), Spectrum.of(guides, 2, softness[1])
+    doubt = _BLUR_DOUBT * ratio
+    spectra = tuple(Spectrum.of(guides, axis + 1, softness[axis], doubt) for axis in (0, 1))
     guide_blur = np.array([spectrum.blur for spectrum in spectra])
     variance = sensor_variance(matches, ratio, guide_blur)
     mtf = min(_MTFS, key=lambda each: abs(blur_sigma(each) ** 2 - variance))
@@ -129,13 +132,14 @@ def fit_scene(source: Raster, guide: PlacedGuide, ratio: int, feedback: Feedback
     mixing, gains, unexplained, roughness = _regressions(
         pairs or [np.full((count + guide.band_count, 1, 1), np.nan)], count
     )
+    aliasing = np.square(np.sin(np.pi * shifts)).mean(axis=0)
     rows: tuple[Any, ...] = (
         unexplained,
         roughness,
         blur_sigma(mtf) ** 2,
         *band_offsets(matches, count, blur),
         *(spectrum.falloff for spectrum in spectra),
-        *np.square(np.sin(np.pi * shifts)).mean(axis=0) * [not each.fraction for each in spectra],
+        *(-2 * each.fraction or share for each, share in zip(spectra, aliasing)),
     )
     summary, kind = np.stack(np.broadcast_arrays(*rows)), source.encoding.float_type
     level = _level([block.pixels for block in blocks], count)

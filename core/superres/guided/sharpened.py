@@ -31,6 +31,7 @@ from ...raster.stack import read_in_groups
 from ...raster.windows import Window
 from ..degradation import sensor_kernel
 from ..tiling import Tiler, with_fill_of
+from .edges import BLUR_REACH, light_from_beyond
 from .placement import PlacedGuide, padded, read_registered
 from .scene_fit import SceneFit, fit_scene, limited
 
@@ -126,27 +127,40 @@ class Sharpened(DerivedRaster):
         within the raster. The rest is mirrored.
         """
         fit, ratio, window = self.fit, self.ratio, outer.intersection(self.source.grid.window)
-        guide, covered = read_registered(
-            self._placed, fit.field, fit.spectra, window.finer(ratio), fit.guide_level, fit.mixing
+        scene, placed = self.grid.window, self._placed
+        wide = window.buffered(BLUR_REACH).finer(ratio)
+        looks_beyond = all(each.intersection(scene) != each for each in (wide, placed.window))
+        wide = wide if looks_beyond else window.finer(ratio)
+        around, known = read_registered(
+            placed, fit.field, fit.spectra, wide, fit.guide_level, fit.mixing
         )
+        inner = window.finer(ratio).relative_to(wide).slices
+        guide, covered = limited(around)[(..., *inner)], None if known is None else known[inner]
         values, valid = patch.values, None
         usable: Any = None
         if patch.valid is not None:
             values = np.where(patch.valid, values, fit.level[list(bands), None, None])
             valid, usable = patch.valid, patch.valid.all(axis=0)
-        if covered is not None:
+        if covered is not None and not covered.all():
             whole = covered.reshape(window.height, ratio, -1).all(axis=1)
             whole = whole.reshape(*window.shape, ratio).all(axis=2)
             usable = whole if usable is None else usable & whole
+        pixels, gains = fit.normalised(values, bands), fit.gains[..., list(bands)]
+        if looks_beyond:
+            pixels -= light_from_beyond(
+                pixels if valid is None else np.where(valid, pixels, np.nan),
+                around if known is None else np.where(known, around, np.nan),
+                wide.intersection(scene).relative_to(wide), gains[0], fit.mtf,
+            )  # fmt: skip
 
         def mirrored(image: NDArray[Any], times: int = 1) -> NDArray[np.float32]:
             whole = padded(image, window.finer(times), outer.finer(times), "symmetric")
             return np.ascontiguousarray(whole, np.float32)
 
         return NetworkInputs(
-            mirrored(fit.normalised(values, bands)),
-            mirrored(limited(guide), ratio),
-            fit.gains[..., list(bands)],
+            mirrored(pixels),
+            mirrored(guide, ratio),
+            gains,
             fit.summary[:, list(bands)],
             None if valid is None else mirrored(valid),
             None if usable is None else mirrored(usable[None]),

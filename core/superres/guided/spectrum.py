@@ -12,21 +12,22 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import fft
 
 _SEGMENT = 32
 _FREQUENCIES = np.arange(_SEGMENT // 4, _SEGMENT // 2 + 1) / _SEGMENT
 """In cycles per pixel: the upper half of a segment's spectrum."""
-_MIN_SEGMENTS, _LINES_PER_IMAGE = 64, 48
-_USUAL_FALLOFF, _FALLOFF_SPREAD, _LOG_SPREAD, _BLUR_SPREAD = 2.5, 0.7, 0.15, 0.08
+_MIN_SEGMENTS, _LINES = 128, 600
+_USUAL_FALLOFF, _FALLOFF_SPREAD, _LOG_SPREAD = 2.5, 0.7, 0.15
 _MIN_EVIDENCE = 8.0
 """By how much interpolation must lower the chi-squared of the spectrum's fit."""
 _FRACTIONS = (0.3, 0.38, 0.44, 0.5)
 """The first stands for the slight dip of any map-projected product, which is left as it is."""
 _LINEAR, _CUBIC = 1, 3
 _NOISE = 0.002
-"""The share of its power below which a frequency counts as lost."""
+"""The share of its power below which the Nyquist frequency of a usual spectrum counts as lost."""
 _MIN_SHIFT = 0.015
 
 
@@ -41,11 +42,11 @@ class Spectrum(NamedTuple):
     """That of the spline which is most like that interpolation."""
 
     @classmethod
-    def of(cls, images: Sequence[NDArray[Any]], axis: int, blur: float) -> Spectrum:
+    def of(cls, images: Sequence[NDArray[Any]], axis: int, blur: float, doubt: float) -> Spectrum:
         """Measure it on (bands, rows, columns) images with NaN in their gaps.
 
-        `blur` is the variance by which they seem softer than they should be, in pixels squared. It
-        helps to tell linear interpolation from cubic.
+        `blur` is the variance by which they seem softer than they should be, in pixels squared, and
+        `doubt` its standard error. It helps to tell linear interpolation from cubic.
         """
         power = _power(images, axis)
         if power is None:
@@ -64,7 +65,7 @@ class Spectrum(NamedTuple):
             spectrum = cls(float(np.clip(falloff, 0, 6)), fraction, order)
             priors = (
                 (falloff - _USUAL_FALLOFF) / _FALLOFF_SPREAD,
-                (spectrum.blur - blur) / _BLUR_SPREAD,
+                (spectrum.blur - blur) / doubt,
             )
             misfit += np.square(priors).clip(max=_MIN_EVIDENCE).sum()
             fits.append((misfit + (_MIN_EVIDENCE if fraction else 0), spectrum))
@@ -95,7 +96,9 @@ def _taps(spectrum: Spectrum, shift: float) -> NDArray[np.float64]:
     frequencies = (np.arange(256) + 0.5) / 512
     kept = _power_kept(frequencies, spectrum.fraction, spectrum.order)
     distances = np.arange(-spectrum.radius, spectrum.radius + 1) - shift
-    taps = np.cos(2 * np.pi * distances[:, None] * frequencies) @ (np.sqrt(kept) / (kept + _NOISE))
+    # The steeper the spectrum falls, the more of its finest detail is noise.
+    noise = _NOISE * np.exp(spectrum.falloff * np.sin(np.pi * frequencies) ** 4 - _USUAL_FALLOFF)
+    taps = np.cos(2 * np.pi * distances[:, None] * frequencies) @ (np.sqrt(kept) / (kept + noise))
     taps *= np.sinc(distances / (spectrum.radius + 0.5))
     return np.asarray(taps / taps.sum())
 
@@ -111,10 +114,10 @@ def _power(images: Sequence[NDArray[Any]], axis: int) -> NDArray[Any] | None:
     parts = []
     for image in images:
         lines = np.moveaxis(image, axis, -1)
-        steps = np.diff(lines[:, :: max(lines.shape[1] // _LINES_PER_IMAGE, 1)].astype(float))
-        count = steps.shape[2] // _SEGMENT
-        start = (steps.shape[2] - count * _SEGMENT) // 2
-        parts.append(steps[..., start : start + count * _SEGMENT].reshape(len(image), -1, _SEGMENT))
+        steps = np.diff(lines[:, :: max(lines.shape[1] * len(images) // _LINES, 1)].astype(float))
+        if steps.shape[2] >= _SEGMENT:
+            segments = sliding_window_view(steps, _SEGMENT, axis=2)[:, :, :: _SEGMENT // 2]
+            parts.append(segments.reshape(len(image), -1, _SEGMENT))
     if not parts:
         return None
     bands = np.abs(fft.rfft(np.hstack(parts) * np.hanning(_SEGMENT + 1)[:-1])) ** 2

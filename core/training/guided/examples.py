@@ -13,8 +13,9 @@ from torch.nn import functional
 
 from ...base.feedback import Feedback
 from ...networks.architectures.guided.filters import BLOCK, Sensor
-from ...networks.architectures.guided.network import GuidedNet
+from ...networks.architectures.guided.network import GuidedNet, Summary
 from ...networks.architectures.guided.regression import Evidence, regress
+from ...networks.architectures.guided.trust import reject_changes
 from ...raster.windows import Window
 from ...superres.guided.placement import padded
 from ...superres.guided.scene_fit import MAX_COMPONENTS
@@ -112,6 +113,7 @@ class Example:
         if pair.unchanged:
             original = Sharpened(coarse, pair.unchanged, ratio, feedback, "cpu", fit=result.fit)
             changes = (found.detail - regressed(original)[0].detail) * sensor.repeat(usable)
+        reject_changes(sensor, found, gains, Summary.of(summary).unexplained)
         truth = result.fit.normalised(values[(..., *result.grid.window.slices)], bands)
         mirrored = padded(truth, result.grid.window, outer.finer(ratio), "symmetric")
         missing = torch.from_numpy(mirrored)[None] - sensor.enlarge(pixels)

@@ -22,7 +22,7 @@ _BATCH_TIMES_RATIO = 24
 """Larger ratios have more fine pixels in a patch, and so fewer patches in a batch."""
 _ERROR_STEPS = 4
 """The error's own layers, which no other depends on, learn at one step in this many."""
-_LEAK_WEIGHT, _LEAK_WINDOW = 12.0, 5
+_LEAK_WEIGHT, _LEAK_WINDOW = 40.0, 5
 _HIDDEN_LAYERS = ("embed", "near", "mix", "context", "stem", "body")
 _MUON_RATE, _MUON_DECAY = 2.0, 0.01
 """Its learning rate as a multiple of Adam's, and its weight decay."""
@@ -34,17 +34,30 @@ class GuidedTrainer:
     def __init__(
         self, network: GuidedNet, examples: Sequence[Example], rate: float, seed: int
     ) -> None:
-        self.network, self._examples, self._rate = network.requires_grad_(True), examples, rate
+        self.network, self._rate, self._seed = network.requires_grad_(True), rate, seed
         filters = [getattr(network, name).weight for name in _HIDDEN_LAYERS]
         others = [each for each in network.parameters() if all(each is not f for f in filters)]
         self._momenta = {weight: torch.zeros_like(weight) for weight in filters}
         self._adam = torch.optim.Adam(others, rate, (0.9, 0.98), fused=True)
-        self._seed, self._floors = seed, [squared_errors(network, each) for each in examples]
+        self._is_calibrating = False
+        self.use(examples)
+
+    def calibrate(self) -> None:
+        """Let later steps train the error's layers alone, so that they fit the finished network."""
+        for name, weight in self.network.named_parameters():
+            weight.requires_grad_(name.startswith("error"))
+        self._momenta, self._is_calibrating = {}, True
+
+    def use(self, examples: Sequence[Example]) -> None:
+        """Draw the patches of all later steps from `examples`."""
+        self._examples = examples
+        self._floors = [squared_errors(self.network, each) for each in examples]
         self._weights = np.array([each.weight for each in examples])
         self._sensors = np.array([each.sensor for each in examples])
 
     def step(self, index: int, progress: float) -> float:
         """Take step number `index`, at `progress` from 0 to 1 of the schedule; return the loss."""
+        has_error = self._is_calibrating or index % _ERROR_STEPS == 0
         rng = np.random.default_rng([self._seed, index])
         sensor = rng.choice(self._sensors, p=self._weights / self._weights.sum())
         weights = self._weights * (self._sensors == sensor)
@@ -55,7 +68,7 @@ class GuidedTrainer:
             patches.append(self._examples[drawn].patch(band, rng))
             floors.append(self._floors[drawn][band])
         batch = joined(patches).turned(rng)
-        estimate = _run(self.network, sensor, batch, with_error=index % _ERROR_STEPS == 0)
+        estimate = _run(self.network, sensor, batch, has_error)
         loss = _loss(estimate, batch, torch.stack(floors), sensor.ratio)
         rate = self._rate * min((index + 1) / 40, 1) * (1 + math.cos(math.pi * progress)) / 2
         self._adam.param_groups[0]["lr"] = rate

@@ -168,14 +168,15 @@ def varied(pair: Pair, ratio: int, rng: np.random.Generator) -> Pair:
     or have glint. Noisy or block-averaged coarse pixels may be set as `recorded`.
     """
     pair = pair.cropped(random_window(pair.truth, window_side(ratio), rng))
-    under = overlap_window(pair.guide.grid, pair.truth.grid).buffered(4 * ratio)
-    guide = ArrayRaster.of(Cropped(pair.guide, under.intersection(pair.guide.grid.window)))
+    guide = _under(pair.guide, pair.truth, 4 * ratio)
     kind = rng.random()
-    if kind < 0.12:
-        guide.values = shifted(guide.values, rng.uniform(-1, 1, 2), int(rng.choice((1, 3))))
-    elif kind < 0.22:
+    if kind < 0.18:
+        shift = rng.uniform(-1, 1, 2) if kind < 0.14 else rng.choice((-0.5, 0.5), 2)
+        guide.values = shifted(guide.values, shift, int(rng.choice((1, 3, 3))))
+    elif kind < 0.26:
         guide.values = guide.values - laplacian(guide.values) * rng.uniform(-0.08, 0.1)
-    pair = replace(pair, guide=guide)
+    # The truth is degraded as if it were mirrored at its edges, so the guide must end there too.
+    pair = replace(pair, guide=_under(guide, pair.truth, 0))
     kind = rng.random()
     if kind < 0.25:
         pair = _with_glint(pair, rng) if kind < 0.05 else _softened(pair, rng)
@@ -188,6 +189,12 @@ def varied(pair: Pair, ratio: int, rng: np.random.Generator) -> Pair:
     if kind < 0.02:
         return with_unrelated_guide(pair)
     return with_changes(pair, rng, rng.uniform(0.02, 0.2)) if kind < 0.3 else pair
+
+
+def _under(guide: ArrayRaster, truth: ArrayRaster, margin: int) -> ArrayRaster:
+    """Return the part of `guide` that covers `truth`, with `margin` pixels around it."""
+    under = overlap_window(guide.grid, truth.grid).buffered(margin)
+    return ArrayRaster.of(Cropped(guide, under.intersection(guide.grid.window)))
 
 
 def _noisy(coarse: ArrayRaster, rng: np.random.Generator) -> ArrayRaster:
@@ -230,10 +237,10 @@ def with_changes(pair: Pair, rng: np.random.Generator, share: float = 0.15) -> P
             low[:, None, None] + 0.03 * texture,
             elsewhere,
             place + ((high - low) * rng.normal(0, 0.25, len(guide)))[:, None, None],
-            (2 * high - middle)[:, None, None] + texture,
+            (2 * high - middle)[:, None, None] + texture * rng.choice((0.03, 1)),
             np.full_like(place, np.nan),
         )
-        kind = rng.choice(len(kinds), p=(0.36, 0.3, 0.22, 0.08, 0.04))
+        kind = rng.choice(len(kinds), p=(0.36, 0.27, 0.21, 0.12, 0.04))
         cover = _blob(side, rng)
         np.copyto(place, place + cover * (kinds[kind] - place), where=cover > 0.02)
         area += side * side // 2

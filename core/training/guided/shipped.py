@@ -22,6 +22,7 @@ from ...networks.architectures.guided.network import GuidedNet
 from ...raster.base import Cropped
 from ...raster.in_memory import ArrayRaster
 from ...sources.scene import open_scene
+from ...superres.guided.placement import PlacedGuide
 from .examples import Example
 from .fit import GuidedTrainer
 from .pairs import (
@@ -43,8 +44,12 @@ _SOURCES = ("bands/train/", "series/tevere/", "pairs/elkton/", "pairs/gulf_coast
 _VALIDATION = ("sentinel2_denmark", "sentinel2_jutland_denmark", "2020-07-04")
 _VALIDATION_ROWS = 200
 """Those of the Virginia shore's 20 m bands that are left out too."""
-_SAVE_STEPS = 500
-_RATE = 5e-3
+_CLEAR_ROWS = 184
+"""From this row on, the Gulf coast has no cumulus, whose parallax sets the bands apart."""
+_ROUND_STEPS = 8000
+"""After this many steps, new examples are drawn."""
+_STEPS_PER_CALIBRATING_STEP = 8
+_RATE = 4e-3
 _QUIET = Feedback()
 
 
@@ -52,24 +57,39 @@ def main() -> None:
     """Train the network from scratch, on one thread, and write its file."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds MANIFEST.csv and " + ", ".join(_SOURCES))
-    parser.add_argument("--steps", type=int, default=14000)
+    parser.add_argument("--steps", type=int, default=56_000)
     parser.add_argument("--output", type=Path, default=GUIDED_FILE)
     options = parser.parse_args()
     keep_freed_memory()
     set_torch_threads(1)
     torch.manual_seed(0)
-    examples = list(training_examples(options.folder, np.random.default_rng(0)))
-    trainer, credit = GuidedTrainer(GuidedNet(), examples, _RATE, 0), _credits(options.folder)
-    for step in range(1, options.steps + 1):
-        trainer.step(step, step / options.steps)
-        if step % _SAVE_STEPS == 0 or step == options.steps:
-            description = f"{len(examples)} pairs by Wald's protocol; {step} steps from scratch"
-            save_model(options.output, trainer.network, "guided", credit, description)
-            sys.stdout.write(f"{description}\n")
+    rng, credit = np.random.default_rng(0), _credits(options.folder)
+    trainer = GuidedTrainer(GuidedNet(), [], _RATE, 0)
+    for start in range(0, options.steps, _ROUND_STEPS):
+        # Two rounds' examples would take twice the memory.
+        trainer.use([])
+        trainer.use(list(training_examples(options.folder, rng)))
+        last = min(start + _ROUND_STEPS, options.steps)
+        for step in range(start + 1, last + 1):
+            trainer.step(step, step / options.steps)
+        sys.stdout.write(f"{last} steps\n")
+    trainer.use([])
+    trainer.use(list(training_examples(options.folder, rng, with_mixtures=True)))
+    trainer.calibrate()
+    count = options.steps // _STEPS_PER_CALIBRATING_STEP
+    for step in range(count):
+        trainer.step(options.steps + step + 1, step / count)
+    description = f"{options.steps} steps from scratch, by Wald's protocol"
+    save_model(options.output, trainer.network, "guided", credit, description)
 
 
-def training_examples(folder: Path, rng: np.random.Generator) -> Iterator[Example]:
-    """Yield the shipped model's examples from the imagery in `folder`, weighted by their kind."""
+def training_examples(
+    folder: Path, rng: np.random.Generator, with_mixtures: bool = False
+) -> Iterator[Example]:
+    """Yield the shipped model's examples from the imagery in `folder`, weighted by their kind.
+
+    `with_mixtures` adds bands that their guide explains almost wholly, which only the error needs.
+    """
     imagery = _Imagery(folder, rng)
     # Without B8 among the guides, the real B8A must become B8.
     for groups in [*imagery.stacks, *[imagery.shore] * 20]:
@@ -79,11 +99,12 @@ def training_examples(folder: Path, rng: np.random.Generator) -> Iterator[Exampl
             yield example
     for make, count, share, ratios in (
         (imagery.twenty_metres, 260, 0.32, (2, 2, 2, 2, 2, 2, 2, 2, 3, 3, 6)),
-        (imagery.sixty_metres, 60, 0.05, (6, 6, 6, 6, 3, 2)),
-        (imagery.pan, 50, 0.08, (2,)),
+        (imagery.sixty_metres, 60, 0.06, (6, 6, 6, 6, 3, 2)),
+        (imagery.pan, 60, 0.09, (2,)),
         (imagery.dates, 240, 0.3, (2, 3, 3, 3, 3, 3, 3, 4)),
         (imagery.split, 90, 0.08, (2, 2, 2, 3, 3, 4, 6)),
         (imagery.two_sensors, 130, 0.12, (2, 2, 2, 2, 2, 3)),
+        (imagery.mixtures, 120 * with_mixtures, 0.1, (2, 2, 2, 3, 3, 4, 6)),
     ):
         for ratio in rng.choice(ratios, count).tolist():
             pair = varied(make(window_side(ratio)), ratio, rng)
@@ -108,6 +129,9 @@ class _Imagery:
             [_finest(folder / f"pairs/{place}/landsat8_{n}.tif") for n in ("ms_30m", "pan_15m")]
             for place in ("elkton", "gulf_coast")
         ]
+        bands, pan = self._landsat[1]
+        clear = ArrayRaster.of(Cropped(bands, bands.grid.window._replace(top=_CLEAR_ROWS)))
+        self._landsat += [self._landsat[0], *[[clear, pan]] * 3]
         images = [_finest(file) for file in _files(folder, "train/[ls]*.tif")] * 4
         images += [_finest(file) for file in _files(folder, "train/naip*.tif")[::2]]
         self._images = [image for image in images if len(image.bands) > 2]
@@ -124,9 +148,14 @@ class _Imagery:
         return self._same_pass(bands, groups[1], 6)
 
     def pan(self, side: int) -> Pair:
-        """Return Landsat's visible bands or all of them, guided by its pan band."""
+        """Return Landsat's visible bands or all of them, guided by its pan band.
+
+        That lies half of one of its pixels off, and is degraded onto the bands' grid or on its own.
+        """
         bands, finer = self._drawn(self._landsat)
-        return self._same_pass(self._cut(bands, side, self._drawn((3, 3, 6))), finer, 2)
+        bands = self._cut(bands, side, self._drawn((3, 3, 6)))
+        offset = PlacedGuide(finer, bands.grid.finer(2), _QUIET).offset
+        return wald_pair(bands, finer, 2, -offset * self._drawn((0, 1)))
 
     def dates(self, side: int) -> Pair:
         """Return one whole date of the series, guided by another's 10 m bands."""
@@ -142,6 +171,14 @@ class _Imagery:
         """Return the like, with bands and guide recorded by different sensors."""
         image = self._cut(self._drawn(self._images), 2 * side)
         return by_two_sensors(split_bands(image, self._rng, pan=0.8), self._rng)
+
+    def mixtures(self, side: int) -> Pair:
+        """Return two linear mixtures of an image's bands, with a little noise, guided by it."""
+        image = self._cut(self._drawn(self._images), side, 4)
+        weights = self._rng.uniform(-0.3, 1, (2, len(image.values)))
+        truth = np.tensordot(weights, image.values, 1)
+        noise = np.nanstd(np.diff(truth), (1, 2), keepdims=True) * self._rng.uniform(0.01, 0.15)
+        return Pair(ArrayRaster(self._rng.normal(truth, noise).astype("f4"), image.grid), image)
 
     def _drawn(self, choices: Sequence[T]) -> T:
         return choices[int(self._rng.integers(len(choices)))]

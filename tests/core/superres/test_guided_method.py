@@ -17,6 +17,7 @@ from finescale.core.base.feedback import Feedback
 from finescale.core.models.catalogue import load_model
 from finescale.core.models.guided import GUIDED_FILE, is_guided_file
 from finescale.core.networks.architectures.guided.filters import filter_each
+from finescale.core.raster.base import Cropped
 from finescale.core.raster.grid import Grid
 from finescale.core.raster.in_memory import ArrayRaster
 from finescale.core.raster.windows import Window
@@ -222,6 +223,47 @@ def test_pixels_beside_a_mask_and_at_the_edges_are_still_guided():
     result, fast = pixels(sharpened(coarse=degraded(2, truth))), unguided()
     assert gain(result, fast, np.s_[:, 57:103, 57:103]) > 2
     assert gain(result, fast, np.s_[:, :3]) > 4
+
+
+def inner_part(ratio):
+    """Return the degraded bands without two pixels on each side, and the truth there."""
+    coarse, side = degraded(ratio), SIDE // ratio
+    inner = ArrayRaster.of(Cropped(coarse, Window(2, 2, side - 2, side - 2)))
+    return inner, TRUTH[:, 2 * ratio : -2 * ratio, 2 * ratio : -2 * ratio]
+
+
+def rim_error(result, truth):
+    errors = np.square(pixels(result) - truth)
+    errors[:, 3:-3, 3:-3] = np.nan
+    return np.sqrt(np.nanmean(errors))
+
+
+@pytest.mark.parametrize("ratio", [2, 6])
+def test_a_guide_that_goes_on_beyond_the_scene_improves_its_edges(ratio):
+    coarse, truth = inner_part(ratio)
+    cut = GUIDE[:, 2 * ratio : -2 * ratio, 2 * ratio : -2 * ratio]
+    larger = sharpened(ratio=ratio, coarse=coarse)
+    equal = sharpened(cut, ratio, larger.grid, coarse)
+    assert rim_error(larger, truth) < 0.7 * rim_error(equal, truth)
+    window = Window(0, 41, 90, 150)
+    part = sharpened(ratio=ratio, coarse=coarse, tile=24).read(window, [0, 1]).values
+    np.testing.assert_allclose(part, pixels(larger)[(..., *window.slices)], rtol=2e-7)
+
+
+def test_a_cloud_just_beyond_the_scene_stays_out():
+    coarse, truth = inner_part(3)
+    cloudy = np.pad(GUIDE[:, 6:-6, 6:-6], ((0, 0), (6, 6), (6, 6)), constant_values=0.4)
+    larger = sharpened(cloudy, 3, coarse=coarse)
+    equal = sharpened(GUIDE[:, 6:-6, 6:-6], 3, larger.grid, coarse)
+    assert rim_error(larger, truth) < 1.1 * rim_error(equal, truth)
+
+
+def test_16_bits_change_the_result_by_far_less_than_its_error(monkeypatch):
+    results = []
+    for dtype in (torch.float32, torch.bfloat16):
+        monkeypatch.setattr("finescale.core.models.guided.inference_dtype", lambda _, d=dtype: d)
+        results.append(pixels(sharpened()))
+    assert 0 < np.std(results[1] - results[0]) < 0.05 * np.std(results[0] - TRUTH)
 
 
 def test_conserve_keeps_the_mean_of_each_block():

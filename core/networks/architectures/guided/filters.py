@@ -118,10 +118,10 @@ class Sensor:
         return functional.pixel_unshuffle(fine if self.ratio == 2 else self._to_halves(fine), 2)
 
     def from_quarters(self, quarters: Tensor) -> Tensor:
-        """Interpolate (N, 4, *coarse) quarters onto the fine grid, as (N, 1, *fine)."""
+        """Interpolate (N, 4, *coarse) quarters onto the fine grid, as float32 (N, 1, *fine)."""
         count, _, rows, columns = quarters.shape
         # `pixel_shuffle` takes several times as long where the channels are last in memory.
-        halves = quarters.new_empty(count, 1, 2 * rows, 2 * columns)
+        halves = quarters.new_empty(count, 1, 2 * rows, 2 * columns, dtype=torch.float32)
         for index, quarter in enumerate(quarters.split(1, 1)):
             halves[..., index // 2 :: 2, index % 2 :: 2] = quarter
         return halves if self.ratio == 2 else self._from_halves(halves)

@@ -56,7 +56,8 @@ class Summary(NamedTuple):
     falloffs: Tensor
     """(N, 2, 1): how steeply the guide's spectrum falls towards its Nyquist frequency."""
     aliasing: Tensor
-    """(N, 2, 1): from 0 if the guide is moved by whole pixels to 1 if by half a pixel."""
+    """(N, 2, 1): from 0 if the guide is moved by whole pixels to 1 if by half a pixel. For a
+    guide that was interpolated before, it is minus twice the fraction of a pixel of that."""
 
     @classmethod
     def of(cls, rows: Tensor) -> Summary:
@@ -82,8 +83,11 @@ class GuidedNet(Network):
 
     def __init__(self, scale: int = 2, bands: int = 8, width: int = 16) -> None:
         super().__init__(scale, bands, width=width)
-        self.scene = nn.Sequential(nn.Linear(9, width), nn.SiLU(), nn.Linear(width, width))
-        self.focus = nn.Sequential(nn.Linear(9, 32), nn.SiLU(), nn.Linear(32, 2 + len(_EVEN) ** 2))
+        self.scene = nn.Sequential(nn.Linear(9, 32), nn.SiLU(), nn.Linear(32, width))
+        self.focus = nn.Sequential(
+            nn.Linear(9, 48), nn.SiLU(), nn.Linear(48, 48), nn.SiLU(),
+            nn.Linear(48, 2 + len(_EVEN) ** 2),
+        )  # fmt: skip
         self.embed = _pointwise(FEATURES, width)
         self.near = nn.Conv2d(width, width, 3, padding=1)
         self.mix = _pointwise(width, width)
@@ -95,8 +99,11 @@ class GuidedNet(Network):
         self.error = nn.Sequential(
             nn.Conv2d(width + 2, 8, 3, padding=1), nn.SiLU(), _pointwise(8, 5)
         )
-        for weights in (self.weigh.weight, *self.head.parameters(), *self.focus[-1].parameters()):
-            weights.data.zero_()
+        self.error_scale = nn.Sequential(nn.Linear(9, 32), nn.SiLU(), nn.Linear(32, 2))
+        self.weigh.weight.data.zero_()
+        for layer in (self.head, self.focus[-1], self.error_scale[-1]):
+            for weights in layer.parameters():
+                weights.data.zero_()
         self.embed.weight.data *= 0.4
         self.weigh.bias = nn.Parameter(torch.tensor(_START))
 
@@ -111,7 +118,7 @@ class GuidedNet(Network):
         """
         scenes = _scene_inputs(summary, sensor.ratio)
         cells = self._cell_features(evidence.features[:, 0], scenes, margin // 2)
-        *weights, first, second = self.weigh(cells).contiguous().split(1, 1)
+        *weights, first, second = _as_planes(self.weigh(cells)).split(1, 1)
         tried = cropped(evidence.gains[:, :, :, 0], margin // 2).unbind(1)
         gains = total_of(each * weight for each, weight in zip(tried, weights))
         target, predictors, disagreement = (cropped(each, margin) for each in evidence[2:5])
@@ -132,16 +139,26 @@ class GuidedNet(Network):
         fine = sensor.enlarge(cropped(pixels, margin) - noise - sensor.degrade(injected)) + injected
         if not with_error:
             return GuidedEstimate(fine, None)
-        seen = torch.cat([hidden, size.log() / 2, inputs[:, :1].abs()], 1).detach()
-        floor, slope = (self.error(seen) - 1).clamp(-9, 9).exp().split(4, 1)
+        seen = torch.cat([hidden.float(), size.log() / 2, inputs[:, :1].abs()], 1).detach()
+        scales = (self.error_scale(scenes[0]) + self.error_scale(scenes[1]))[:, 0, :, None, None]
+        floor, slope = (
+            (logarithm + scale - 1).clamp(-9, 9).exp()
+            for logarithm, scale in zip(self.error(seen).split(4, 1), scales.split(1, 1))
+        )
         floor, slope = sensor.from_quarters(floor * size), sensor.interpolate(slope.contiguous())
         error = floor.square() + (slope * injected.detach()).square()
         return GuidedEstimate(fine, (error + 1e-12).sqrt())
 
+    def convolve_in(self, dtype: torch.dtype) -> None:
+        """Cast the two CNNs to `dtype`. What carries the pixels' own values stays in float32."""
+        for layer in self.children():
+            if isinstance(layer, nn.Conv2d):
+                layer.to(dtype)
+
     def _cell_features(self, features: Tensor, scenes: Sequence[Tensor], margin: int) -> Tensor:
         """Return the first CNN's features as (N, width, *cells), less `margin` cells."""
-        inputs = cropped(features, max(margin - 1, 0)).contiguous(memory_format=torch.channels_last)
-        bias = self.scene(scenes[0]) + self.scene(scenes[1])
+        inputs = _as_input(cropped(features, max(margin - 1, 0)), self.embed)
+        bias = (self.scene(scenes[0]) + self.scene(scenes[1])).to(inputs.dtype)
         hidden = self.embed(inputs).add_(bias[:, 0, :, None, None]).relu_()
         hidden = cropped(self.near(hidden).add_(hidden).relu_(), min(margin, 1))
         return self.mix(hidden).relu_()  # type: ignore[no-any-return]
@@ -151,8 +168,8 @@ class GuidedNet(Network):
         count, _, rows, columns = inputs.shape
         # A cell's context holds that of its two columns, and is added to both of its rows.
         context = self.context(cells).permute(0, 2, 3, 1).reshape(count, rows // 2, 1, -1)
-        hidden = self.stem(inputs.contiguous(memory_format=torch.channels_last)).permute(0, 2, 3, 1)
-        hidden = (hidden.reshape(count, rows // 2, 2, -1) + context).relu_()
+        hidden = self.stem(_as_input(inputs, self.stem)).permute(0, 2, 3, 1)
+        hidden = hidden.reshape(count, rows // 2, 2, -1).add_(context).relu_()
         hidden = hidden.view(count, rows, columns, -1).permute(0, 3, 1, 2)
         return self.body(hidden).add_(hidden).relu_()  # type: ignore[no-any-return]
 
@@ -171,6 +188,16 @@ class GuidedNet(Network):
 def _pointwise(inputs: int, outputs: int) -> nn.Conv2d:
     """Return a 1 x 1 convolution. The dilation only makes PyTorch choose a quicker kernel."""
     return nn.Conv2d(inputs, outputs, 1, dilation=2)
+
+
+def _as_input(image: Tensor, layer: nn.Conv2d) -> Tensor:
+    """Return an image in the type of a layer's weights, with its channels last in memory."""
+    return image.to(layer.weight.dtype, memory_format=torch.channels_last, copy=True)
+
+
+def _as_planes(image: Tensor) -> Tensor:
+    """Return a layer's output as float32, with each channel contiguous."""
+    return image.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
 
 
 def _by_channel(first: Tensor, second: Tensor) -> Iterator[tuple[Tensor, Tensor]]:

@@ -99,8 +99,9 @@ def regress(
         agreed = total_of(tried[:, :, i] * crossed[:, i] for i in range(size)).mul_(2)
         left, variance = (variance - agreed).add_(fitted).clamp_min_(0), variance + _FLOOR
         own += [variance.log(), agreed[0] / (variance + fitted[0])]
-        own += (left + _FLOOR).div_(variance).log_()
-        pooled = [(band_mean(each) + _FLOOR) / band_mean(variance) for each in left[1 - level : 2]]
+        own += (left + _FLOOR).div_(variance).log_().unbind()
+        widest = left[1 - level : 2].unbind()
+        pooled = [(band_mean(each) + _FLOOR) / band_mean(variance) for each in widest]
         shared += [(power + _FLOOR).log(), *map(torch.log, pooled)]
     # What is as rough as white noise has a large second Laplacian beside its first.
     rough = to_cells(high_pass(residual, usable).square_()) / 16

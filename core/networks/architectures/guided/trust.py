@@ -6,7 +6,8 @@ import math
 
 from torch import Tensor
 
-from .filters import cell_filter, smooth, to_cells
+from ....base.ramp import ramp
+from .filters import Sensor, cell_filter, smooth, to_cells
 from .regression import WIDE_SHARE_LEFT, WIDE_VARIANCE, Evidence, band_mean, predicted
 
 _CONFIRMED = (0.38, 0.68)
@@ -25,18 +26,25 @@ _AREA = cell_filter((0.1, 0.15, 0.17, 0.16, 0.17, 0.15, 0.1))
 _RIM = cell_filter((0.25, 0.5, 0.25))
 
 
-def detail_weight(evidence: Evidence, prior: Tensor, unexplained: Tensor) -> Tensor:
-    """Return (N, 1, *coarse): 0 around edges that only the guide has, and 1 on unchanged ground.
+def reject_changes(sensor: Sensor, evidence: Evidence, prior: Tensor, unexplained: Tensor) -> None:
+    """Fade the guide out of `evidence`, in place, around edges that only the guide has.
 
     The network alone would let a little of such a change through, as least squares does. `prior` is
     as for `regress`, and `unexplained` is that of `Summary` for all bands, as (N, bands).
     """
+    weight = _detail_weight(evidence, prior, unexplained)
+    evidence.predictors.mul_(weight)
+    evidence.detail.mul_(sensor.interpolate(weight))
+
+
+def _detail_weight(evidence: Evidence, prior: Tensor, unexplained: Tensor) -> Tensor:
+    """Return (N, 1, *coarse): 0 where the bands lack what the guide predicts, and else 1."""
     expected = predicted(evidence.predictors, prior)
     shown, whole = (smooth(band_mean(expected * x)) + _FAINT for x in (evidence.target, expected))
     slope = shown / whole
     for axis in (2, 3):
         slope = slope.minimum(slope.roll(1, axis)).minimum(slope.roll(-1, axis))
-    return _ramp(slope + unexplained.mean(1)[:, None, None, None] * _ALLOWANCE, _CONFIRMED)
+    return ramp(slope + unexplained.mean(1)[:, None, None, None] * _ALLOWANCE, *_CONFIRMED)
 
 
 def fallback_weight(features: Tensor, unexplained: Tensor, missing: Tensor | None) -> Tensor:
@@ -47,11 +55,6 @@ def fallback_weight(features: Tensor, unexplained: Tensor, missing: Tensor | Non
     `unexplained` its own in `Summary`.
     """
     left = _AREA(features[:, :, WIDE_SHARE_LEFT].exp().clamp_max_(1))
-    weight = _ramp(_AREA(features[:, :, WIDE_VARIANCE]), _TEXTURED) * _ramp(left, _UNRELATED_AREA)
-    weight = weight.maximum(_ramp(unexplained[..., None, None], _UNRELATED_SCENE))
-    return weight if missing is None else weight.maximum(_ramp(_RIM(to_cells(missing)), (0, 0.25)))
-
-
-def _ramp(values: Tensor, ends: tuple[float, float]) -> Tensor:
-    """Return 0 up to the first of `ends`, 1 from the second on, and a straight line between."""
-    return ((values - ends[0]) / (ends[1] - ends[0])).clamp_(0, 1)
+    weight = ramp(_AREA(features[:, :, WIDE_VARIANCE]), *_TEXTURED) * ramp(left, *_UNRELATED_AREA)
+    weight = weight.maximum(ramp(unexplained[..., None, None], *_UNRELATED_SCENE))
+    return weight if missing is None else weight.maximum(ramp(_RIM(to_cells(missing)), 0, 0.25))
