@@ -74,7 +74,8 @@ class Blend:
         rows, columns = self._pixels
         in_box = rows - box.top, columns - box.left
         detail = apply_taps_at(around, self._taps, *in_box)
-        detail -= detail.sum(axis=(0, 1)) / scale**2
+        # Rows first and then columns, as above, so that both ways round alike.
+        detail -= detail.sum(axis=0).sum(axis=0) / scale**2
         detail *= share[in_box]
         # Each item is one row of a block, so that it is copied in one move.
         runs = estimate.view(f"V{scale * estimate.itemsize}").ravel()
