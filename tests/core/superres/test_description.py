@@ -140,7 +140,8 @@ def test_leaving_out_alpha_keeps_its_mask(tmp_path):
 
 
 def test_near_infrared_tagged_as_alpha_is_sharpened_as_data(tmp_path):
-    expected = read(sharpened(write(tmp_path / "in.tif", eight_bit(4))))
+    clean = write(tmp_path / "in.tif", eight_bit(4), colours=[*RGBA[:3], "undefined"])
+    expected = read(sharpened(clean))
     output = sharpened(write(tmp_path / "in.tif", eight_bit(4), colours=RGBA))
     assert np.array_equal(read(output), expected)
     assert validity(output).all()
