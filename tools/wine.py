@@ -47,6 +47,7 @@ _LIBRARY_RULES = (
     # Microsoft's runtime. With Wine's own, a C++ exception in PyTorch corrupts the heap.
     "ucrtbase,vcruntime140,vcruntime140_1,msvcp140,msvcp140_atomic_wait=n,b",
 )
+_CACHES = shutil.ignore_patterns("__pycache__")
 _OSGEO4W = "C:\\OSGeo4W"
 _PROFILE = PureWindowsPath("C:/users", USER, "AppData/Roaming/QGIS/QGIS3/profiles/default")
 _PLUGIN = _PROFILE / "python/plugins/finescale"
@@ -158,8 +159,8 @@ def _copy_plugin(wine: Wine) -> None:
     shutil.rmtree(plugin, ignore_errors=True)
     with ZipFile(write_zip(ROOT, wine.drive)) as archive:
         archive.extractall(plugin.parent)
-    for name in ("tests", "tools", "benchmarks"):
-        shutil.copytree(ROOT / name, plugin / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("tests", "tools", "benchmarks", "docs"):
+        shutil.copytree(ROOT / name, plugin / name, ignore=_CACHES, dirs_exist_ok=True)
     shutil.copyfile(ROOT / "__init__.pyi", plugin / "__init__.pyi")
 
 

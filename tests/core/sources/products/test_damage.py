@@ -158,13 +158,15 @@ def test_a_name_in_the_metadata_stays_inside(mtl, tmp_path, name):
 
 def test_links_and_paths_in_an_archive_stay_inside(mtl, tmp_path):
     red, nir = (next(mtl.parent.glob(f"*B{number}.TIF")) for number in (4, 5))
-    red.symlink_to(red.rename(tmp_path / "red.TIF"))
+    link = tarfile.TarInfo(f"./{red.name}")
+    link.type, link.linkname = tarfile.SYMTYPE, red.rename(tmp_path / "red.TIF").as_posix()
     nir.rename(tmp_path / "nir.TIF")
     for other in ("xml", "json"):
         mtl.with_suffix(f".{other}").unlink()
     rewrite(mtl, nir.name, "../nir.TIF")
     with tarfile.open(tmp_path / "a.tar", "w") as package:
         package.add(mtl.parent, ".")
+        package.addfile(link)
         package.add(tmp_path / "nir.TIF", "../nir.TIF")
     assert bands_of(tmp_path / "a.tar") == ["blue", "green", "swir1", "swir2"]
 
