@@ -18,6 +18,10 @@ HALO = 48
 """How far, in pixels, the result for an aligned tile depends on its surroundings."""
 HEAD_HALO = 2
 """Results within this many pixels of the edge of a `crop` differ from those without one."""
+COARSE_METRES = 18
+"""From this pixel size up, a lake of one pixel matters."""
+MAX_COLOUR_METRES = 3.0
+"""In coarser pixels, visible bands alone cannot tell water from land."""
 CONTEXT_SIZE = 3 * len(ROLES) + 3
 """The context holds each band's presence, dark level and span; then whether values are
 reflectance, whether they are 8-bit, and the logarithm of the pixel size over 10 m."""

@@ -58,8 +58,10 @@ class LakeMapper:
         window: Window | None = None,
     ) -> None:
         raster = method.raster
+        found = method.enlargement if isinstance(method, ModelledWater) else 1
+        enlargement = max(found, recorded_scale(raster))
         # This also refuses a raster that is not georeferenced.
-        self._pixel_m = math.sqrt(math.prod(pixel_size_metres(raster))) * recorded_scale(raster)
+        self._pixel_m = math.sqrt(math.prod(pixel_size_metres(raster))) * enlargement
         self.method, self.water = method, method.fraction
         self._min_area, self._feedback = min_area, feedback
         self.count, self.area_m2, self.observed_share = 0, 0.0, 0.0

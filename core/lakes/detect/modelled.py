@@ -34,18 +34,23 @@ class ModelledWater:
     water fraction, `scale` times finer than `raster`.
     """
 
+    enlargement = 1
+    """How many of the pixels of `raster` span one of its sensor's."""
+
     def __init__(
         self, raster: Raster, roles: Mapping[str, int], device: str = "auto", scale: int = 1
     ) -> None:
         # PyTorch takes seconds to load, and a threshold needs none.
         from ...models.water.raster import FRACTION, WaterMap
+        from .guided_swir import guided_swir
 
         self.raster = raster
-        self._map = WaterMap(raster, device, roles=roles)
-        finer = self._map if scale == 1 else WaterMap(raster, device, scale, roles)
+        self._map = WaterMap(raster, device, 1, roles, guided_swir)
+        finer = self._map if scale == 1 else WaterMap(raster, device, scale, roles, guided_swir)
         self.fraction: Raster = BandSubset(finer, [FRACTION])
         # The network's activations set the peak of memory, so blocks are below its cheapest size.
         self.block_size, self.description = self._map.block_size * 5 // 8, self._map.description
+        self.enlargement = self._map.pixels.enlargement
         self.is_estimate = scale > 1 or ESTIMATE_TAG in raster.tags
         is_coarse = min(pixel_size_metres(raster)) > 0.99 * _MIN_SUBPIXEL_METRES
         self._has_subpixels = is_coarse and ESTIMATE_TAG not in raster.tags

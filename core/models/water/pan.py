@@ -1,4 +1,4 @@
-"""Moving shores by a Landsat product's pan band, whose pixels are half as wide as the others'."""
+"""Moving shores by a pan band, whose pixels are at most half as wide as the others'."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from torch.nn import functional
 
 from ...base.feedback import Feedback
 from ...networks.water import box_sum
-from ...raster.base import DerivedRaster, Raster
+from ...raster.base import BandSubset, Raster
 from ...raster.resampling import Warped
-from ...sources.products.reader import ProductRaster
+from .pixels import WorkingPixels
+from .product import product_of
 
 PAN_HALO = 3
 """How far, in the scene's pixels, a refined shore depends on its surroundings."""
@@ -24,17 +25,18 @@ _GAIN, _DAMPING = 3.0, 10.0
 """The gain undoes the smoothing; the damping discounts a pan band in which land is as varied."""
 
 
-def pan_band(scene: Raster) -> Raster | None:
-    """Return the pan band of the product that `scene` shows, on a grid twice as fine, or None."""
-    product = scene
-    while isinstance(product, DerivedRaster):
-        product = product.source
-    if not isinstance(product, ProductRaster) or product.grid != scene.grid:
-        return None
-    finest = product.finest_bands()
-    if finest is None or [band.name for band in finest.bands] != ["pan"]:
-        return None
-    return Warped(finest, scene.grid.finer(2), Feedback(), nearest=False)
+def pan_band(scene: Raster, pixels: WorkingPixels) -> Raster | None:
+    """Return the pan band of `scene`, or of its product, on a grid twice as fine as `pixels`.
+
+    A stack's pan band counts only if the other bands were enlarged to it. None if there is none.
+    """
+    product = product_of(scene)
+    finest = product and product.finest_bands()
+    pan: Raster | None = finest if finest and [b.name for b in finest.bands] == ["pan"] else None
+    for index, (band, native) in enumerate(zip(scene.bands, scene.native_grids)):
+        if band.role == "pan" and native.factor < pixels.enlargement:
+            pan = BandSubset(scene, [index])
+    return pan and Warped(pan, pixels.grid.finer(2), Feedback(), nearest=False)
 
 
 def refine_shores(fraction: NDArray[np.float32], pan: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -11,7 +11,11 @@ from numpy.typing import NDArray
 
 _DARK, _BRIGHT = 0.003, 0.9
 """The quantiles of each band that stand for its darkest ground and for bright land."""
+_MAX_DARK_SHARE = 0.7
+"""Of its bright level, the dark level of an infrared band is at most this."""
 _BRIGHT_REFLECTANCE, _DARK_WATER = 0.3, 0.03
+_MAX_PERCENT = 65
+"""In percent, bright land stays below this, and most resampled 8-bit imagery does not."""
 _DARKEST_LAND = 1500
 """In reflectance times 10,000, a scene with land has brighter infrared than this."""
 
@@ -48,6 +52,8 @@ class Radiometry:
             dark[3:] = np.minimum(dark, np.maximum(ordered[:, 0], _DARK_WATER))[3:]
         else:
             gain = _BRIGHT_REFLECTANCE / float(bright.max()) if bright.max() > 0 else 1.0
+            # Featureless land must not fill the whole span, or its few ponds would lie far below.
+            dark[3:] = np.minimum(dark, _MAX_DARK_SHARE * bright)[3:]
             span = np.maximum((bright - dark) * gain, 0.02)
         size = math.log(min(max(pixel_size, 1), 60) / 10)
         context = np.concatenate([present, dark * gain, span, [is_reflectance, is_8_bit, size]])
@@ -55,7 +61,7 @@ class Radiometry:
 
 
 def guess_reflectance_gain(pixels: NDArray[np.float32], roles: Sequence[str]) -> float | None:
-    """Return 1 or 0.0001 if that factor makes a sample of (bands, pixels) look like reflectance.
+    """Return 1, 0.01 or 0.0001 if that factor makes (bands, pixels) look like reflectance.
 
     `roles` names the rows, such as "green" and "nir", the shortest wavelength first. Whatever could
     as well be raw numbers, or hold an offset, gives None.
@@ -66,6 +72,10 @@ def guess_reflectance_gain(pixels: NDArray[np.float32], roles: Sequence[str]) ->
         # A picture that was scaled from 0 to 1 is far brighter in the visible bands than land.
         is_picture = "swir16" not in roles and np.median(pixels[0]) > 0.25 and roles[0] != "nir"
         return None if is_picture else 1.0
+    # Raw numbers this small are whole. They and radiance have much haze in their darkest pixels.
+    is_fractional = bool((pixels % 1).any())
+    if is_fractional and 5 < brightest < _MAX_PERCENT and dark[0] < min(12, 0.45 * brightest):
+        return 0.01
     may_hold_offset = dark.min() >= 1000 and pixels.min() >= 900
     if may_hold_offset or dark.min() > 2500 or brightest > 13_000:
         return None

@@ -3,28 +3,37 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors.torch import load_file
-from skimage.measure import block_reduce
 from torch import Tensor
 from torch.nn import functional
 
 from ...base.errors import FinescaleError, Message
 from ...base.feedback import Feedback
-from ...jobs.superres import MODELS
-from ...networks.water import HALO, HEAD_HALO, ROLES, STRIDE, SUBPIXELS, WaterNetwork, box_sum
+from ...networks.water import (
+    COARSE_METRES,
+    HALO,
+    HEAD_HALO,
+    MAX_COLOUR_METRES,
+    ROLES,
+    STRIDE,
+    SUBPIXELS,
+    WaterNetwork,
+    box_sum,
+)
 from ...raster.base import Band, BandSubset, DerivedRaster, Raster
 from ...raster.encoding import Encoding
 from ...raster.geodesy import nominal_pixel_size_metres
 from ...raster.native import recorded_scale
 from ...raster.patch import Patch, repeat_pixels
 from ...raster.sampling import gather_valid_pixels, sample_valid_blocks
+from ...raster.stack import BandStack
 from ...raster.windows import Window
 from ...sources.roles import unknown_band_error
 from ...sources.sensors.names import has_name
@@ -33,27 +42,23 @@ from ..backend.runner import Runner
 from ..catalogue import WEIGHTS
 from ..spec import ExactTiles, ModelSpec, Normalisation
 from .pan import PAN_HALO, pan_band, refine_shores
+from .pixels import WorkingPixels
 from .radiometry import Radiometry, guess_reflectance_gain
 
 FRACTION, PROBABILITY = 0, 1
 """The bands of a `WaterMap`."""
 WEIGHTS_FILE = WEIGHTS / "water.safetensors"
 
-_WORKING_PIXEL_METRES = 2.0
-"""Finer pixels are averaged up to about this, so that the network sees a whole building."""
-_UNKNOWN_PIXEL_METRES = 10.0
+_UNKNOWN_PIXEL_METRES, _MAX_PIXEL_METRES = 10.0, 60.0
 _TILE = 512
 _FRACTION_PER_LOGIT = 0.3
 """A sub-pixel's fraction rises linearly with its logit, so that clear land has exactly none."""
-_COARSE_PIXEL_METRES, _SURE_LOGIT = 18, 3.0
+_SURE_LOGIT = 3.0
 _SPECK_RADIUS, _FINE_SPECK_PIXELS, _COARSE_SPECK_PIXELS = 3, 40, 12
 """Water is a speck if it fills no more than this many pixels of the square of this radius."""
-_CACHED_BLOCKS = 256
-_MAX_COLOUR_METRES = 3.0
-"""In coarser pixels with no infrared band, the network misses most water."""
 _ONLY_COLOUR = (
     f"{{}} has only visible bands, which cannot tell water from land in pixels of over "
-    f"{_MAX_COLOUR_METRES:g} m; use the imagery with its infrared band or, if this is false "
+    f"{MAX_COLOUR_METRES:g} m; use the imagery with its infrared band or, if this is false "
     "colour, give that band as {NIR}."
 )
 _SUFFICIENT_ROLES = ({"nir"}, {"green", "swir16"}, {"blue", "green", "red"})
@@ -74,7 +79,8 @@ class WaterMap(DerivedRaster):
     """Each pixel's water fraction and probability of water, on a grid `scale` times finer.
 
     Both are invalid where the ground was not seen. Windows of any size join. `roles` gives band
-    indexes by role, and overrides the scene's own.
+    indexes by role, and overrides the scene's own. `sharpen` takes the bands, with SWIR last, and
+    the device; it returns a sharper SWIR for the shores, or None.
     """
 
     spec = ModelSpec(
@@ -92,6 +98,7 @@ class WaterMap(DerivedRaster):
         device: str = "auto",
         scale: int = 1,
         roles: Mapping[str, int] | None = None,
+        sharpen: Callable[[Raster, str], Raster | None] | None = None,
     ) -> None:
         super().__init__(scene)
         self.roles = _band_roles(scene, roles or {})
@@ -102,16 +109,23 @@ class WaterMap(DerivedRaster):
         self._present = np.array([role in self.roles for role in ROLES])
         sides = nominal_pixel_size_metres(scene)
         size = math.sqrt(math.prod(sides)) if sides else _UNKNOWN_PIXEL_METRES
-        if not self._present[3:].any() and size * recorded_scale(scene) > _MAX_COLOUR_METRES:
+        has_infrared = self._present[3:].any()
+        if not has_infrared and size * recorded_scale(scene) > MAX_COLOUR_METRES:
             raise FinescaleError(Message(_ONLY_COLOUR, scene.label))
-        # A shipped model's result is smoother than real imagery, and would lose its ponds.
-        enlarged = recorded_scale(scene) if scene.tags.get("FINESCALE_MODEL") in MODELS else 1
-        self._step = max(int(1.01 * _WORKING_PIXEL_METRES / size), enlarged)
-        self._pan = pan_band(scene)
-        self._extent = scene.grid.window.coarser(self._step)
-        self._cached_block = lru_cache(_CACHED_BLOCKS)(self._read_averaged)
-
         blocks = sample_valid_blocks([self._bands], Feedback(), per_axis=4)
+        sharpest = list(self.roles).index("nir" if "nir" in self.roles else "green")
+        fullest = sorted(blocks, key=lambda block: -block.count)[:4]
+        images = [np.where(b.mask, b.images[0][sharpest], np.nan) for b in fullest]
+        max_size = _MAX_PIXEL_METRES if has_infrared else MAX_COLOUR_METRES
+        self.pixels = WorkingPixels(self._bands, sharpest, images, size, max_size)
+        """The bands that are used, on the grid that the network sees."""
+        self._step, self._extent = self.pixels.step, self.pixels.grid.window
+        self._guided, last = None, len(self.roles) - 1
+        if sharpen and self._present[4] and self._step == 1:
+            swir = sharpen(self._bands, device)
+            self._guided = swir and BandStack([(self._bands, range(last)), (swir, [last])])
+        self._pan = pan_band(scene, self.pixels)
+
         sample = np.zeros((len(self.roles), 1), np.float32)
         if blocks:
             sample = gather_valid_pixels(blocks, 0, subsample=True).astype(np.float32)
@@ -139,8 +153,11 @@ class WaterMap(DerivedRaster):
     def description(self) -> str:
         """A phrase for the log, with the bands that are used and how their values are taken."""
         values = "reflectance" if self._is_reflectance else "numbers of unknown scale"
-        shores = ", with shores from the pan band" if self._pan else ""
-        return f"the water model on {', '.join(self.roles)}, as {values}{shores}"
+        finer = "the pan band" if self._pan else "guided SWIR" if self._guided else ""
+        shores = finer and f", with shores from {finer}"
+        times = self.pixels.enlargement
+        pixels = f", in its sensor's pixels, {times} times as large" if times > 1 else ""
+        return f"the water model on {', '.join(self.roles)}, as {values}{pixels}{shores}"
 
     def read(self, window: Window, bands: Sequence[int]) -> Patch:
         """Return `FRACTION` or `PROBABILITY` or both, from 0 to 1. Each call runs the network."""
@@ -162,7 +179,8 @@ class WaterMap(DerivedRaster):
         # Interpolation needs one more pixel all round.
         is_interpolated = SUBPIXELS % fine_factor > 0
         margin = is_interpolated + (PAN_HALO if self._pan else 0)
-        area = window.coarser(factor).buffered(margin).intersection(self._extent)
+        padded = window.shifted(*(scale * side for side in self.pixels.padding))
+        area = padded.coarser(factor).buffered(margin).intersection(self._extent)
         depth = SUBPIXELS if fine_factor > 1 or self._pan else 1
         fraction = np.zeros(area.finer(depth).shape, np.float32)
         probability, seen = np.zeros(area.shape, np.float32), np.zeros(area.shape, bool)
@@ -181,7 +199,7 @@ class WaterMap(DerivedRaster):
             tensor = torch.from_numpy(fraction)[None, None]
             resized = functional.interpolate(tensor, area.finer(fine_factor).shape, mode=mode)
             fraction = resized[0, 0].numpy()
-        place = window.relative_to(area.finer(factor))
+        place = padded.relative_to(area.finer(factor))
         probability, seen = (repeat_pixels(x, factor)[place.slices] for x in (probability, seen))
         fraction = fraction[place.finer(subpixels).slices]
         if self._step > 1:
@@ -197,9 +215,22 @@ class WaterMap(DerivedRaster):
 
         The tile is in the network's pixels. The list is empty if none of them is valid.
         """
+        if not (results := self._run_network(self.pixels, tile, depth)):
+            return []
+        fraction, is_near_water, probability, seen = results
+        # Guided SWIR only draws the shores: its detail would make false ponds of shadows.
+        if self._guided and is_near_water.any():
+            wet = Window.around(is_near_water)
+            if sharper := self._run_network(self._guided, wet.shifted(tile.top, tile.left), depth):
+                fraction[wet.finer(depth).slices] = sharper[0]
+        fraction *= repeat_pixels(is_near_water, depth)
+        return [fraction, probability, seen]
+
+    def _run_network(self, bands: Raster, tile: Window, depth: int) -> list[NDArray[Any]]:
+        """Return what `_predict` does for a tile of `bands`, or nothing if no pixel is valid."""
         padded = tile.coarser(STRIDE).finer(STRIDE).buffered(HALO)
         inside = padded.intersection(self._extent)
-        patch, place = self._read_input(inside), tile.relative_to(inside)
+        patch, place = bands.read(inside, range(len(self.roles))), tile.relative_to(inside)
         valid = np.asarray(patch.mask.all(axis=0))
         if not valid[place.slices].any():
             return []
@@ -209,28 +240,6 @@ class WaterMap(DerivedRaster):
         arrays = [np.pad(x, padding, "edge") for x in (image, valid[None].astype(np.float32))]
         results = self._runner.run(self._forward, [*arrays, self._context], place, depth)
         return [result[0].numpy() for result in results]
-
-    def _read_input(self, window: Window) -> Patch:
-        """Return the bands in a window of the network's pixels."""
-        if self._step == 1:
-            return self._bands.read(window, range(len(self.roles)))
-        # Margins are wide in the scene's pixels, so their averages are kept for the next tile.
-        side, parts = min(max(1024 // self._step, 1), 128), {}
-        for block in window.coarser(side).finer(side).intersection(self._extent).tiles(side):
-            part = block.intersection(window)
-            parts[part.relative_to(window)] = self._cached_block(block).crop(
-                part.relative_to(block)
-            )
-        return Patch.mosaic(parts, window.shape)
-
-    def _read_averaged(self, block: Window) -> Patch:
-        pixels = block.finer(self._step).intersection(self.source.grid.window)
-        patch = self._bands.read(pixels, range(len(self.roles)))
-        sums, counts = (
-            block_reduce(array.astype(np.float32), (1, self._step, self._step))
-            for array in (np.where(patch.mask, patch.values, 0), patch.mask)
-        )
-        return Patch(sums / np.maximum(counts, 1), counts > 0)
 
 
 def _band_roles(scene: Raster, given: Mapping[str, int]) -> dict[str, int]:
@@ -262,8 +271,11 @@ def _runner(device: str) -> tuple[Runner, BatchFunction]:
 
 def _predict(
     network: WaterNetwork, image: Tensor, valid: Tensor, context: Tensor, place: Window, depth: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the fractions, `depth` times finer, the probabilities and what is seen in `place`."""
+) -> tuple[Tensor, ...]:
+    """Return the fractions, where they count, the probabilities and what is seen in `place`.
+
+    The fractions are `depth` times finer. They count in and beside pixels that hold water.
+    """
     margin = HEAD_HALO + 2 * _SPECK_RADIUS
     around = place.buffered(margin).intersection(Window(0, 0, *image.shape[2:]))
     subpixels, water, cloud = network(image, valid, context, around.slices)
@@ -271,11 +283,10 @@ def _predict(
     # A cloud is wider than a bright roof, and has no pinholes.
     seen = (valid[crop] > 0) & (box_sum(cloud.clamp(-4, 4) * valid, 2)[crop] <= 0)
     fractions = (subpixels[crop] * _FRACTION_PER_LOGIT).add_(0.5).clamp_(0, 1)
-    fractions.mul_(seen & _near_water(water, valid, context)[crop])
-    probability = water[crop].sigmoid() * seen
+    others = seen & _near_water(water, valid, context)[crop], water[crop].sigmoid() * seen, seen
     if depth == 1:
-        return fractions.mean(1, keepdim=True), probability, seen
-    return functional.pixel_shuffle(fractions, SUBPIXELS), probability, seen
+        return fractions.mean(1, keepdim=True), *others
+    return functional.pixel_shuffle(fractions, SUBPIXELS), *others
 
 
 def _near_water(logits: Tensor, valid: Tensor, context: Tensor) -> Tensor:
@@ -286,7 +297,7 @@ def _near_water(logits: Tensor, valid: Tensor, context: Tensor) -> Tensor:
     """
     # The context starts with each band's presence, and ends with the log of the pixel size.
     context = context[..., None, None]
-    is_coarse = context[:, -1:] >= math.log(_COARSE_PIXEL_METRES / 10)
+    is_coarse = context[:, -1:] >= math.log(COARSE_METRES / 10)
     is_lone = context[:, : len(ROLES)].sum(1, keepdim=True) == 1
     is_wet = (logits > 0) * valid
     speck_pixels = torch.where(is_coarse, _COARSE_SPECK_PIXELS, _FINE_SPECK_PIXELS)

@@ -7,6 +7,7 @@ import products
 import pytest
 from affine import Affine
 from rasters import SAMPLE, UTM, block_means, blocks, read, write
+from scipy import ndimage
 
 import finescale
 from finescale.core.base.errors import FinescaleError
@@ -42,12 +43,21 @@ def at(metres):
     [
         (PIXELS, NAMES),
         (PIXELS / np.float32(10_000), NAMES),
+        (PIXELS / np.float32(100), NAMES),
         (PIXELS * 3 + 7000, NAMES),
         (np.uint8(np.minimum(PIXELS / 16, 255)), NAMES),
         (PIXELS[[1, 3]], ["green", "nir"]),
         (PIXELS[3:], None),
     ],
-    ids=["times 10,000", "reflectance", "raw numbers", "8 bits", "two bands", "one band"],
+    ids=[
+        "times 10,000",
+        "reflectance",
+        "percent",
+        "raw numbers",
+        "8 bits",
+        "two bands",
+        "one band",
+    ],
 )
 def test_the_creek_is_found_in_any_units_and_bands(tmp_path, pixels, names):
     found = fraction(write(tmp_path / "scene.tif", pixels, names)) > 0.5
@@ -160,6 +170,62 @@ def test_a_landsat_product_gives_its_pan_band_and_windows_still_join(tmp_path):
     assert np.all(whole.values[0, 35:43, 16] > without[35:43, 16] + 0.05)
 
 
+def test_a_stack_gives_its_pan_band_and_windows_still_join(tmp_path):
+    fine = PIXELS[:, :160, :196]
+    sharp = fraction(write(tmp_path / "fine.tif", fine[:, 1:, 1:], NAMES, **at(15)))
+    # The first real pixels are cut by the edge.
+    repeated = blocks(np.uint16(block_means(fine, 2)), 2)[:, 1:, 1:]
+    stack = np.concatenate([repeated, fine[3:, 1:, 1:]])
+    without = fraction(write(tmp_path / "bands.tif", repeated, NAMES, **at(15)))
+    with opened(write(tmp_path / "stack.tif", stack, [*NAMES, "pan"], **at(15))) as scene:
+        water = WaterMap(scene, "cpu")
+        whole = water.read(water.grid.window, [FRACTION])
+        for window in water.grid.window.tiles(71, 103):
+            part = water.read(window, [FRACTION])
+            np.testing.assert_allclose(part.values, whole.crop(window).values, atol=1e-3)
+    assert "pan band" in water.description
+    ours, theirs = (np.sum((each > 0.5) != (sharp > 0.5)) for each in (whole.values[0], without))
+    assert ours < 0.95 * theirs
+
+
+@pytest.mark.parametrize(
+    ("times", "order", "least_iou"),
+    [(3, 0, 0.98), (2, 1, 0.95), (3, 3, 0.97)],
+    ids=["nearest", "bilinear", "cubic"],
+)
+def test_enlarged_imagery_is_mapped_in_its_sensors_pixels(tmp_path, times, order, least_iou):
+    zoom = (1, times, times)
+    large = ndimage.zoom(PIXELS, zoom, order=order, grid_mode=True, mode="nearest")
+    with opened(write(tmp_path / "large.tif", large, NAMES, **at(30 / times))) as scene:
+        water = WaterMap(scene, "cpu")
+        found = water.read(water.grid.window, [FRACTION]).values[0] > 0.5
+    assert water.pixels.enlargement == times
+    expected = fraction(write(tmp_path / "a.tif", PIXELS, NAMES, **at(30)), scale=times) > 0.5
+    assert (found & expected).sum() / (found | expected).sum() > least_iou
+
+
+def test_real_imagery_is_not_taken_for_enlarged(data):
+    for path in [*data.glob("lakes/*.tif"), *data.glob("water/c*[257].tif")]:
+        with opened(path) as scene:
+            assert WaterMap(scene, "cpu").pixels.enlargement == 1, path.name
+
+
+def test_featureless_land_is_not_water_in_one_band_of_raw_numbers(tmp_path):
+    rows, columns = np.mgrid[:256, :256]
+    lake = np.hypot(rows - 100, columns - 140) < 7
+    nir = 0.3 - 0.28 * ndimage.gaussian_filter(np.float32(lake), 0.5)
+    raw = (np.random.default_rng(0).normal(nir, 0.002) + 0.2) / 2.75e-5
+    found = fraction(write(tmp_path / "a.tif", np.uint16(raw[None]), **at(30))) > 0.5
+    assert found[100, 140]
+    assert not found[~ndimage.binary_dilation(lake)].any()
+
+
+def test_a_hazy_pond_in_aerial_imagery_is_found(data):
+    found = fraction(data / "train" / "naip_long_beach_2020_47.tif") > 0.5
+    assert found[105:135, 140:250].all()
+    assert not found[:80].any()
+
+
 def test_real_lakes_are_found_in_one_band_of_raw_numbers(data, tmp_path):
     source = data / "lakes" / "landsat_suwalki_poland.tif"
     raw = np.uint16((np.nan_to_num(read(source)[3:4], nan=0.2) + 0.2) / 2.75e-5)
@@ -183,7 +249,15 @@ def test_unknown_bands_are_asked_for(tmp_path):
 
 @pytest.mark.parametrize(
     ("gain", "offset", "expected"),
-    [(1, 0, 1e-4), (1e-4, 0, 1), (1, 1000, None), (5, 5000, None), (0.25, 0, None)],
+    [
+        (1, 0, 1e-4),
+        (1e-4, 0, 1),
+        (0.01, 0, 0.01),
+        (0.01, 30, None),
+        (1, 1000, None),
+        (5, 5000, None),
+        (0.25, 0, None),
+    ],
 )
 def test_only_plain_reflectance_is_taken_for_it(gain, offset, expected):
     pixels = np.float32(PIXELS.reshape(4, -1)) * gain + offset

@@ -16,6 +16,9 @@ from .fit import fit, reliability
 from .imagery import SOURCES, Source, read_credits, read_source, read_water_spectra
 from .synthesis import Crop, Synthesiser
 
+_LAST_RATE_SHARE = 0.15
+"""The last stage starts at this share of the first one's learning rate."""
+
 
 def main() -> None:
     """Train the network, write its weights, and print its calibration on the held-out places."""
@@ -24,6 +27,7 @@ def main() -> None:
     parser.add_argument("--checkpoint", type=Path, required=True, help="a run resumes from here")
     parser.add_argument("--steps", type=int, default=4300, help="at a constant learning rate")
     parser.add_argument("--falling-steps", type=int, default=3200, help="then, at a falling one")
+    parser.add_argument("--last-steps", type=int, default=3000, help="then, at a low, falling one")
     parser.add_argument("--seed", type=int, default=0, help="change it when resuming")
     parser.add_argument("--output", type=Path, default=WEIGHTS_FILE)
     options = parser.parse_args()
@@ -38,13 +42,17 @@ def main() -> None:
     def crops(sources: list[Source], seed: int) -> Callable[[], Crop]:
         return Synthesiser([images[source] for source in sources], spectra, seed).crop
 
-    training = [source for source in SOURCES if not source.validation]
-    usual = [source for source in training if not source.is_hard]
-    steps = options.steps + options.falling_steps
-    fit(crops(usual, options.seed), options.steps, options.checkpoint)
-    network = fit(
-        crops(training, options.seed + 1), steps, options.checkpoint, options.falling_steps
+    stages = (
+        (options.steps, 1),
+        (options.falling_steps, options.falling_steps),
+        (options.last_steps, round(options.last_steps / _LAST_RATE_SHARE)),
     )
+    steps = 0
+    for stage, (length, falling_steps) in enumerate(stages):
+        steps += length
+        training = [s for s in SOURCES if s.stage <= stage and not s.validation]
+        draw = crops(training, options.seed + stage)
+        network = fit(draw, steps, options.checkpoint, falling_steps)
     metadata = {"credits": read_credits(options.folder), "training": f"{steps} steps"}
     save_file(network.state_dict(), options.output, metadata)
     held_out = crops([source for source in SOURCES if source.validation], options.seed)

@@ -21,6 +21,7 @@ from skimage.measure import block_reduce
 from skimage.morphology import opening
 
 from ....networks.water import ROLES
+from ....raster.windows import Window
 from ....superres.degradation import blur_sigma
 
 Floats = NDArray[Any]
@@ -55,8 +56,8 @@ class Source:
     offset: float = 0
     rows: tuple[int, int | None] = (0, None)
     columns: tuple[int, int | None] = (0, None)
-    dry_from_row: int | None = None
-    """From this row on, whatever is dark is shadow."""
+    wet_boxes: tuple[Window, ...] = ()
+    """If there are any, whatever is dark outside them is shadow."""
     midway: bool = False
     """Whether water is all that is nearer the darkest than the usual land in near infrared."""
     pond_contrast: float = 0
@@ -69,13 +70,21 @@ class Source:
     mosaic: bool = False
     """Whether its small files are laid side by side, so that coarse crops fit."""
     validation: bool = False
-    is_hard: bool = False
-    """Whether it is a hard case, which joins the others only while the learning rate falls."""
+    stage: int = 0
+    """The stage of training, from 0, in which it joins the others. Hard cases join late."""
 
 
 _ICE = ("*2018020[45]T*", "*2018022[38]T*", "*20180419T*")
 _WET_NAIP = ("*long_beach_2020_47*", "*springs_2020_97*", "*springs_2020_65*", "*eureka_2020_0.*")
 _LEVEL_1: dict[str, Any] = {"values": "top", "gain": 2.3e-5, "offset": -0.115}
+_ZION = "train/landsat8_zion_utah.tif"
+_ZION_RESERVOIRS = (
+    Window(245, 525, 325, 595),
+    Window(415, 545, 455, 578),
+    Window(1355, 700, 1392, 740),
+    Window(1290, 468, 1320, 502),
+)
+_CANYONS = {"wet_boxes": _ZION_RESERVOIRS, **_LEVEL_1}
 SOURCES = (
     Source("series/bracciano/*.tif", 10, 15, values="top"),
     Source("series/bracciano/2020-06-27.tif", 10, 4, values="top"),  # streaks of glint
@@ -106,7 +115,7 @@ SOURCES = (
         pond_contrast=0.75,
         is_silty=True,
     ),
-    Source("train/landsat8_zion_utah.tif", 30, 7, 0.03, 0.07, dry_from_row=350, **_LEVEL_1),
+    Source(_ZION, 30, 7, 0.04, 0.1, **_CANYONS),
     Source("train/sentinel2_chiemsee*.tif", 60, 2, 0.03, 0.1, offset=-0.1, rows=(0, 380)),
     Source(
         "train/sentinel2_odisha_india.tif",
@@ -155,10 +164,13 @@ SOURCES = (
     Source("train/naip_milwaukee_airport.tif", 0.6, 1.5, values="aerial"),
     Source("train/naip_shenandoah_virginia_2m.tif", 2, 1, values="aerial"),
     Source("train/naip_rio_grande_albuquerque_2m.tif", 2, 1, 0.1, 0.16, "aerial"),
-    Source("bands/train/sentinel2_hudson_bay.tif", 10, 2, is_hard=True),  # forest beside snow
-    Source("bands/train/sentinel2_hudson_bay.tif", 10, 4, columns=(0, 80), is_hard=True),
-    Source("series/bracciano/2020-06-27.tif", 10, 3, values="top", is_hard=True),
-    Source("water/clouds_landsat5.tif", 30, 2, values="top", is_hard=True),
+    Source("bands/train/sentinel2_hudson_bay.tif", 10, 2, stage=1),  # forest beside snow
+    Source("bands/train/sentinel2_hudson_bay.tif", 10, 4, columns=(0, 80), stage=1),
+    Source("series/bracciano/2020-06-27.tif", 10, 3, values="top", stage=1),
+    Source("water/clouds_landsat5.tif", 30, 2, values="top", stage=1),
+    Source(_ZION, 30, 3, 0.04, 0.1, rows=(130, 460), columns=(110, 400), stage=2, **_CANYONS),
+    Source(_ZION, 30, 3, 0.04, 0.1, rows=(760, 1110), columns=(430, 900), stage=2, **_CANYONS),
+    Source("train/naip_long_beach_2020_47.tif", 0.6, 1.5, 0.115, 0.2, "aerial", stage=2),
     Source("lakes/landsat_suwalki_poland.tif", 30, 3, 0.07, 0.2, gain=1, validation=True),
     Source("pairs/elkton/landsat8_ms_30m.tif", 30, 2, 0.1, 0.25, validation=True, **_LEVEL_1),
     Source(
@@ -291,8 +303,10 @@ def _read_image(file: Path, source: Source) -> LabelledImage:
         land = (infrared > source.land_above) & ~is_silt
         if source.pond_contrast:
             land &= ~_dark_spots(reflectance[3:], source.pond_contrast)
-        if source.dry_from_row is not None:
-            water[source.dry_from_row :], land[source.dry_from_row :] = False, True
+        is_dry = np.full(dataset.shape, bool(source.wet_boxes))
+        for box in source.wet_boxes:
+            is_dry[box.slices] = False
+        water, land = water & ~is_dry, land | is_dry
         if (reference := file.parent.with_name(f"{file.parent.name}_reference.gpkg")).exists():
             water, land = reference_classes(reference, dataset)
             # The lake's level falls by a few pixels in dry years.

@@ -1,12 +1,15 @@
 """`detectlakes` with the shipped water model: its outputs, its settings, and hard scenes."""
 
+from unittest.mock import patch
+
 import numpy as np
+import products
 import pytest
 import rasterio
 import shapely
 from affine import Affine
 from lakes import box, iou, layer, read_layer, scene
-from rasters import Recorder, read, write
+from rasters import UTM, Recorder, block_means, blocks, read, write
 
 import finescale
 from finescale import FinescaleError
@@ -76,6 +79,28 @@ def test_bands_without_roles_are_given_by_number(detect, marsh, tmp_path):
         detect(unnamed)
     assert areas(detect(unnamed, nir=1, green=2)) == areas(detect(marsh, bands=[2, 4]))
     assert areas(detect(unnamed, nir=1)) == areas(detect(marsh, bands=[4]))
+
+
+def test_guided_swir_brings_shores_nearer_those_of_a_sharp_band(detect, data, tmp_path):
+    pixels = read(data / "lakes" / "landsat_suwalki_poland.tif")[:5, :332, :332]
+    names = (*NAMES, "swir16")
+    sharp = detect(write(tmp_path / "sharp.tif", pixels, names))
+    pixels[4:] = blocks(block_means(pixels[4:], 2), 2)
+    guided = detect(write(tmp_path / "coarse.tif", pixels, names))
+    with patch("finescale.core.lakes.detect.guided_swir.guided_swir", return_value=None):
+        unguided = detect(tmp_path / "coarse.tif")
+    assert 1 - iou(guided, sharp) < 0.8 * (1 - iou(unguided, sharp))
+
+
+def test_the_swir_of_a_sentinel_2_product_is_guided(tmp_path):
+    def write_band(path, pixels, metres):
+        place = UTM["transform"] @ Affine.scale(metres / 10)
+        write(path, pixels, transform=place)
+
+    feedback = Recorder()
+    found = finescale.detectlakes(products.sentinel2(tmp_path, write_band), feedback=feedback)
+    assert any("shores from guided SWIR" in line for line in feedback.infos)
+    assert found.count
 
 
 def test_a_lone_colour_named_as_nir_is_thresholded(detect, marsh, tmp_path):
