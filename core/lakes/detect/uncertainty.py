@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-CONFIDENCE_WEIGHTS = (0.01, 1.05, 0.39)
+CONFIDENCE_WEIGHTS = (-0.17, 1.32, 0.27)
 """Of the columns of `confidence_features`, in a logistic regression."""
-SHORE_ERROR = (0.246, 0.79)
+SHORE_ERROR = (0.219, 1.0)
 """How far a modelled shore is off on average, in pixels: for a sure lake, and more per doubt."""
 THRESHOLD_SHORE_ERROR = 0.38
 

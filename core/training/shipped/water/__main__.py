@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 from ....base.process import keep_freed_memory
 from ....models.water.raster import WEIGHTS_FILE
@@ -47,12 +47,17 @@ def main() -> None:
         (options.falling_steps, options.falling_steps),
         (options.last_steps, round(options.last_steps / _LAST_RATE_SHARE)),
     )
-    steps = 0
+    steps, earlier = 0, options.checkpoint.with_name(f"{options.checkpoint.name}.earlier")
     for stage, (length, falling_steps) in enumerate(stages):
         steps += length
         training = [s for s in SOURCES if s.stage <= stage and not s.validation]
         draw = crops(training, options.seed + stage)
         network = fit(draw, steps, options.checkpoint, falling_steps)
+        if stage == 1 and not earlier.exists():
+            save_file(network.state_dict(), earlier)
+    # The last stage alone loses small ponds. Its mean with the one before keeps them.
+    last = network.state_dict()
+    network.load_state_dict({name: (w + last[name]) / 2 for name, w in load_file(earlier).items()})
     metadata = {"credits": read_credits(options.folder), "training": f"{steps} steps"}
     save_file(network.state_dict(), options.output, metadata)
     held_out = crops([source for source in SOURCES if source.validation], options.seed)
