@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -15,6 +16,8 @@ from ...raster.grid import NativeGrid
 from ...raster.native import recorded_scale
 from ...raster.patch import Patch
 from ...raster.windows import Window
+from ...sources.sensors.identify import SENSOR_TAG
+from ...sources.sensors.table import SENSORS
 
 _WORKING_PIXEL_METRES = 2.0
 """Finer pixels are averaged up to about this, so that the network sees a whole building."""
@@ -49,6 +52,7 @@ class WorkingPixels(DerivedRaster):
         if source.tags.get("FINESCALE_MODEL") in MODELS:
             native = NativeGrid(recorded_scale(source))
         elif native.factor == 1:
+            max_size = min(max_size, _sensor_metres(source, band))
             most = min(int(1.01 * max_size / pixel_size), _MAX_ENLARGEMENT)
             native = NativeGrid(interpolation_factor(sample, range(least, most)))
             is_interpolated = native.factor > 1
@@ -87,6 +91,16 @@ class WorkingPixels(DerivedRaster):
             block_reduce(array, (1, self.step, self.step)) for array in (values * weights, weights)
         )
         return Patch(sums / np.maximum(totals, 1e-9), totals > 0)
+
+
+def _sensor_metres(source: Raster, band: int) -> float:
+    """Return the largest pixel size that a band's sensor may have; infinite if it is unknown.
+
+    Imagery in its sensor's own pixels was not enlarged, however smooth its ground is.
+    """
+    role, keys = source.bands[band].role, source.tags.get(SENSOR_TAG, "").split()
+    bands = (each for key in keys if key in SENSORS for each in SENSORS[key].bands)
+    return max((b.resolution or math.inf for b in bands if b.role == role), default=math.inf)
 
 
 def interpolation_factor(blocks: Sequence[NDArray[np.float32]], steps: range) -> int:

@@ -204,6 +204,12 @@ def test_enlarged_imagery_is_mapped_in_its_sensors_pixels(tmp_path, times, order
     assert (found & expected).sum() / (found | expected).sum() > least_iou
 
 
+def test_smooth_ground_in_a_known_sensors_pixels_is_not_taken_for_enlarged(tmp_path):
+    smooth = ndimage.gaussian_filter(PIXELS, (0, 2, 2))
+    with opened(write(tmp_path / "sentinel2.tif", smooth, ["B2", "B3", "B4", "B8"])) as scene:
+        assert (scene.sensor, WaterMap(scene, "cpu").pixels.enlargement) == ("Sentinel-2", 1)
+
+
 def test_real_imagery_is_not_taken_for_enlarged(data):
     for path in [*data.glob("lakes/*.tif"), *data.glob("water/c*[257].tif")]:
         with opened(path) as scene:
