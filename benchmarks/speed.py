@@ -58,6 +58,7 @@ LARGE = {
 
 REASONS = {
     "fetchscenes": "loads the STAC client and asks a server, which outweighs one small date.",
+    "importscene": "guides Sentinel-2's coarse bands, for which the floor has no part.",
     "detectlakes": "traces, closes and measures each lake, so its time goes by their outlines.",
     "assesslakes": "draws five figures of 14 panels, where the floor draws one empty figure.",
     "lakechange": "spends most of a small job on its report, and then measures each lake.",
