@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 from skimage.measure import block_reduce
 
+from ...base.cache import LruCache
 from ...jobs.superres import MODELS
 from ...raster.base import DerivedRaster, Raster
 from ...raster.grid import NativeGrid
@@ -66,7 +66,7 @@ class WorkingPixels(DerivedRaster):
         # The middle of an interpolated pixel is nearest the original; a mean would blur it again.
         is_middle = np.abs(np.arange(self.step) - (self.step - 1) / 2) < 1
         self._weights = np.where(is_middle | (not is_interpolated), 1, 1e-3).astype(np.float32)
-        self._cached_block = lru_cache(_CACHED_BLOCKS)(self._read_block)
+        self._blocks: LruCache[Patch] = LruCache(_CACHED_BLOCKS)
 
     def read(self, window: Window, bands: Sequence[int]) -> Patch:
         """Return the stored values, or their means."""
@@ -75,7 +75,8 @@ class WorkingPixels(DerivedRaster):
         # Margins are wide in the scene's pixels, so their averages are kept for the next tile.
         side, parts = min(max(1024 // self.step, 1), 128), {}
         for block in window.coarser(side).finer(side).intersection(self.grid.window).tiles(side):
-            part, patch = block.intersection(window), self._cached_block(block, tuple(bands))
+            part, key = block.intersection(window), (block, *bands)
+            patch = self._blocks.get(key) or self._blocks.put(key, self._read_block(block, bands))
             parts[part.relative_to(window)] = patch.crop(part.relative_to(block))
         return Patch.mosaic(parts, window.shape)
 

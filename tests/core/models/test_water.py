@@ -1,6 +1,7 @@
 """The shipped water model, as a raster over a scene."""
 
 import re
+import weakref
 
 import numpy as np
 import products
@@ -208,6 +209,12 @@ def test_smooth_ground_in_a_known_sensors_pixels_is_not_taken_for_enlarged(tmp_p
     smooth = ndimage.gaussian_filter(PIXELS, (0, 2, 2))
     with opened(write(tmp_path / "sentinel2.tif", smooth, ["B2", "B3", "B4", "B8"])) as scene:
         assert (scene.sensor, WaterMap(scene, "cpu").pixels.enlargement) == ("Sentinel-2", 1)
+
+
+def test_a_map_frees_its_pixels_without_waiting_for_the_garbage_collector():
+    with opened(SAMPLE) as scene:
+        pixels = weakref.ref(WaterMap(scene, "cpu").pixels)
+    assert pixels() is None
 
 
 def test_real_imagery_is_not_taken_for_enlarged(data):
