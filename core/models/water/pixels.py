@@ -12,6 +12,7 @@ from skimage.measure import block_reduce
 from ...base.cache import LruCache
 from ...jobs.superres import MODELS
 from ...raster.base import DerivedRaster, Raster
+from ...raster.block_cache import read_by_blocks
 from ...raster.grid import NativeGrid
 from ...raster.native import recorded_scale
 from ...raster.patch import Patch
@@ -73,12 +74,8 @@ class WorkingPixels(DerivedRaster):
         if self.step == 1:
             return self.source.read(window, bands)
         # Margins are wide in the scene's pixels, so their averages are kept for the next tile.
-        side, parts = min(max(1024 // self.step, 1), 128), {}
-        for block in window.coarser(side).finer(side).intersection(self.grid.window).tiles(side):
-            part, key = block.intersection(window), (block, *bands)
-            patch = self._blocks.get(key) or self._blocks.put(key, self._read_block(block, bands))
-            parts[part.relative_to(window)] = patch.crop(part.relative_to(block))
-        return Patch.mosaic(parts, window.shape)
+        side = min(max(1024 // self.step, 1), 128)
+        return read_by_blocks(self._read_block, window, bands, side, self.grid.window, self._blocks)
 
     def _read_block(self, block: Window, bands: Sequence[int]) -> Patch:
         whole = block.finer(self.step)

@@ -14,6 +14,7 @@ from scipy import ndimage
 from ...base.cache import LruCache
 from ...base.feedback import Feedback
 from ...raster.base import Raster
+from ...raster.block_cache import read_by_blocks
 from ...raster.calibrated import Calibrated
 from ...raster.gaps import FILL_DEPTH, fill_gaps, local_maximum
 from ...raster.grid import Grid
@@ -86,16 +87,8 @@ class PlacedGuide:
         if self._blocks is None:
             return self._raster.read(window.shifted(self._origin.top, self._origin.left), bands)
         # GDAL approximates a reprojection for each window, so the windows must be fixed.
-        whole = window.coarser(_WARP_BLOCK).finer(_WARP_BLOCK).intersection(self.window)
-        parts = {}
-        for cell in cells_of(window, _WARP_BLOCK):
-            block = cell.intersection(whole)
-            patch = self._blocks.get(block) or self._blocks.put(
-                block, self._raster.read(block, bands)
-            )
-            part = block.intersection(window)
-            parts[part.relative_to(window)] = patch.crop(part.relative_to(block))
-        return Patch.mosaic(parts, window.shape)
+        read = self._raster.read
+        return read_by_blocks(read, window, bands, _WARP_BLOCK, self.window, self._blocks)
 
 
 def read_registered(
