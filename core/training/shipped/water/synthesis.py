@@ -14,13 +14,11 @@ from skimage.morphology import closing, disk
 from torch.nn import functional
 
 from ....models.water.radiometry import Radiometry
-from ....networks.water import SUBPIXELS
+from ....networks.water import COARSE_METRES, SUBPIXELS
 from .imagery import AERIAL_GAMMA, AERIAL_WHITE, Floats, LabelledImage, Source
 from .shapes import Shapes
 
 SIDE = 64
-_COARSE_METRES = 18
-"""From this pixel size up, a lake of one pixel matters."""
 
 _BAND_SETS = {
     (1, 1, 1, 1, 1): 0.48,
@@ -248,7 +246,7 @@ class Synthesiser:
     ) -> Floats:
         """Paste water onto the ground, and return the new sub-pixel labels."""
         rng, shapes = self._rng, self._shapes
-        is_coarse = size > _COARSE_METRES
+        is_coarse = size > COARSE_METRES
         if self._chance(0.06):
             wetness = np.ones(water.shape, np.float32)
         elif self._chance(0.2 if is_coarse else 0.09):
