@@ -48,6 +48,8 @@ def main() -> None:
         (options.last_steps, round(options.last_steps / _LAST_RATE_SHARE)),
     )
     steps, earlier = 0, options.checkpoint.with_name(f"{options.checkpoint.name}.earlier")
+    if not options.checkpoint.exists():
+        earlier.unlink(missing_ok=True)
     for stage, (length, falling_steps) in enumerate(stages):
         steps += length
         training = [s for s in SOURCES if s.stage <= stage and not s.validation]
