@@ -149,6 +149,14 @@ def test_a_pan_band_that_shows_nothing_moves_no_shore(value):
     np.testing.assert_allclose(refined, disc(48, 48), atol=0.01)
 
 
+def read_checking_that_tiles_join(water, rows, columns):
+    whole = water.read(water.grid.window, [FRACTION])
+    for window in water.grid.window.tiles(rows, columns):
+        part = water.read(window, [FRACTION])
+        np.testing.assert_allclose(part.values, whole.crop(window).values, atol=1e-3)
+    return whole
+
+
 def test_a_landsat_product_gives_its_pan_band_and_windows_still_join(tmp_path):
     def write_band(path, pixels, metres):
         write(path, pixels, **at(metres))
@@ -163,10 +171,7 @@ def test_a_landsat_product_gives_its_pan_band_and_windows_still_join(tmp_path):
     mtl.write_text(re.sub(r"(BAND_8 = .*)B1", r"\1B8", text))
     with opened(mtl) as scene:
         water = WaterMap(scene, "cpu")
-        whole = water.read(water.grid.window, [FRACTION])
-        for window in water.grid.window.tiles(22, 29):
-            part = water.read(window, [FRACTION])
-            np.testing.assert_allclose(part.values, whole.crop(window).values, atol=1e-3)
+        whole = read_checking_that_tiles_join(water, 22, 29)
     assert "pan band" in water.description
     assert np.all(whole.values[0, 35:43, 16] > without[35:43, 16] + 0.05)
 
@@ -180,10 +185,7 @@ def test_a_stack_gives_its_pan_band_and_windows_still_join(tmp_path):
     without = fraction(write(tmp_path / "bands.tif", repeated, NAMES, **at(15)))
     with opened(write(tmp_path / "stack.tif", stack, [*NAMES, "pan"], **at(15))) as scene:
         water = WaterMap(scene, "cpu")
-        whole = water.read(water.grid.window, [FRACTION])
-        for window in water.grid.window.tiles(71, 103):
-            part = water.read(window, [FRACTION])
-            np.testing.assert_allclose(part.values, whole.crop(window).values, atol=1e-3)
+        whole = read_checking_that_tiles_join(water, 71, 103)
     assert "pan band" in water.description
     ours, theirs = (np.sum((each > 0.5) != (sharp > 0.5)) for each in (whole.values[0], without))
     assert ours < 0.95 * theirs
